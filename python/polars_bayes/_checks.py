@@ -1,0 +1,181 @@
+"""Questions about a fit's coefficients, its prior, and its standing among other fits."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Mapping, Sequence
+from typing import TYPE_CHECKING, Any, TypeAlias
+
+import numpy as np
+import numpy.typing as npt
+import polars as pl
+
+from polars_bayes import _core, _keys
+from polars_bayes._arguments import label, number, probability
+from polars_bayes._matching import core_prior, listed, matched, per_term, require_terms
+from polars_bayes._parameters import checked_per_term
+from polars_bayes.priors import Flat
+
+if TYPE_CHECKING:
+    from polars_bayes.fit import Fit
+
+Contrasts: TypeAlias = Mapping[str, float] | Mapping[str, Mapping[str, float]] | npt.ArrayLike
+
+
+def require_posterior(fit: Fit) -> None:
+    """Explains why an ungrouped fit has no posterior, if it has none."""
+    status, index = fit._model.status()
+    terms, specification = fit.terms, fit._specification
+    if status == "too few rows":
+        raise ValueError(
+            f"a flat prior needs more usable rows than the {len(terms)} terms ({listed(terms)}), "
+            f"got {fit._groups.stats.n:g}; use a proper prior"
+        )
+    if status == "collinear":
+        raise ValueError(
+            f"the term '{terms[index]}' is collinear with those before it ({listed(terms[:index])}), "
+            "so the flat prior has no posterior; drop it or use a proper prior"
+        )
+    if status == "undefined":
+        formula, options = specification.formula, specification.options.given()
+        suspects = [
+            f"the term '{terms[index]}'"
+            if index < len(terms)
+            else f"the response '{formula.response.spelling()}'"
+        ]
+        if index == len(terms):
+            suspects += [f"the offset '{node.spelling()}'" for node in formula.offsets]
+        if index == 0 and formula.intercept:
+            suspects = []
+        blamed = (
+            ("weights", "counts", "sigma")
+            if index == 0
+            else ("offset",)
+            if index == len(terms)
+            else ()
+        )
+        suspects += [label(options[name], name) for name in blamed if name in options]
+        raise ValueError(
+            f"{' or '.join(suspects)} holds NaN or infinity, or values too large to square"
+        )
+
+
+def _contrast_matrix(weights: Any, terms: list[str]) -> tuple[list[str], npt.NDArray[np.float64]]:
+    names = None
+    if isinstance(weights, Mapping):
+        is_named = bool(weights) and all(isinstance(row, Mapping) for row in weights.values())
+        rows = list(weights.values()) if is_named else [weights]
+        names = list(map(str, weights)) if is_named else None
+        for row in rows:
+            require_terms(row, terms, "weights")
+        weights = [
+            [number(row.get(term, 0), f"weights['{term}']") for term in terms] for row in rows
+        ]
+    matrix = np.array(weights, dtype=np.float64, ndmin=2, order="C")
+    if matrix.shape[1:] != (len(terms),) or not np.isfinite(matrix).all():
+        raise ValueError(f"weights must be finite, with one for each of the {len(terms)} terms")
+
+    def spelled(row: npt.NDArray[np.float64]) -> str:
+        parts = (f"{x:+g}*{term}" for x, term in zip(row, terms, strict=True) if x)
+        signed = (f"{part[0]} {part[1:].removeprefix('1*')}" for part in parts)
+        return " ".join(signed).removeprefix("+ ") or "0"
+
+    return names or [spelled(row) for row in matrix], matrix
+
+
+def contrast(fit: Fit, weights: Contrasts, level: float, value: float) -> pl.DataFrame:
+    names, matrix = _contrast_matrix(weights, fit.terms)
+    if not math.isfinite(number(value, "value")):
+        raise ValueError(f"value must be finite, got {value}")
+    columns = fit._model.combinations(matrix.ravel(), [value] * len(names), probability(level))
+    return fit._term_table(columns[:-1], names)
+
+
+def tail_probabilities(fit: Fit, value: Any) -> pl.DataFrame:
+    terms = fit._specification.terms
+
+    def tails(points: list[float]) -> list[pl.Series]:
+        return fit._model.combinations(np.eye(len(terms)).ravel(), points, 0.5)[4:6]
+
+    points = per_term(checked_per_term(value, "value", positive=False), terms, "value")
+    below, above = tails([number(point, "value") for point in points])
+    prior_tail = below.clear(len(below))
+    if means := matched(fit.prior, terms).get("mean"):
+        under, over = tails(means)
+        prior_tail = under.zip_with(under < over, over)
+    return fit._term_table([below, above, prior_tail.alias("prior_tail")], terms)
+
+
+def prior_alone(fit: Fit) -> _core.Model:
+    """The model with one group and no data."""
+    if "mean" not in fit.prior.parameters:
+        raise ValueError(f"this needs a proper prior on the coefficients, not {fit.prior}")
+    nothing = fit._groups.stats.take(pl.Series([None], dtype=pl.UInt32))
+    return _core.Model(nothing, core_prior(fit.prior, fit._specification.terms))
+
+
+def prior_check(fit: Fit, level: float) -> pl.DataFrame:
+    level, stats = probability(level), fit._groups.stats
+    flat = _core.Model(stats, core_prior(Flat(), fit._specification.terms))
+    repeated = np.tile(np.arange(len(fit.terms)), stats.groups)
+    prior = [
+        end.gather(repeated).alias(f"prior_{end.name}")
+        for end in prior_alone(fit).summary(level)[3:]
+    ]
+    data = [end.alias(f"data_{end.name}") for end in flat.summary(level)[3:]]
+    gap = ((data[0] + data[1]) - (prior[0] + prior[1])).abs()
+    ratio = (gap / ((data[1] - data[0]) + (prior[1] - prior[0]))).alias("ratio")
+    conflict = (ratio.fill_nan(None) > 1).alias("conflict")
+    return fit._term_table([*prior, *data, ratio, conflict], fit.terms)
+
+
+def compare_fits(fits: Mapping[str, Fit] | Sequence[Fit]) -> pl.DataFrame:
+    """Fits of the same rows side by side, best DIC first.
+
+    `probability` is each model's posterior probability at equal prior odds, and is null unless
+    every prior is proper. Fits are named by the keys of a mapping, or by their formulas.
+    """
+    named = (
+        list(fits.items()) if isinstance(fits, Mapping) else [(fit.formula, fit) for fit in fits]
+    )
+    if not named:
+        raise ValueError("fits must not be empty")
+    first, tables = named[0][1], []
+
+    def data_of(fit: Fit) -> tuple[str, pl.Series]:
+        counts = fit._model.summary(0.5)[0].gather_every(len(fit.terms))
+        return fit._specification.formula.response.spelling(), counts
+
+    response, counts = data_of(first)
+    for name, fit in named:
+        own_response, own_counts = data_of(fit)
+        if (
+            own_response != response
+            or not fit.keys.equals(first.keys)
+            or not own_counts.equals(counts)
+        ):
+            raise ValueError(
+                f"'{name}' and '{named[0][0]}' differ in their response, groups or number of rows, "
+                "so their criteria cannot be compared; drop the rows with nulls first"
+            )
+        groups = pl.int_range(len(counts), eager=True).alias("group")
+        tables.append(
+            pl.DataFrame(
+                [
+                    groups,
+                    _keys.cycled("model", [str(name)], len(counts)),
+                    counts,
+                    *fit._model.criteria(),
+                ]
+            )
+        )
+    evidence = pl.col("log_evidence")
+    odds = (evidence - evidence.max().over("group")).exp()
+    table = pl.concat(tables).with_columns(
+        delta_dic=pl.col("dic") - pl.col("dic").min().over("group"),
+        probability=pl.when(evidence.null_count().over("group") == 0).then(
+            odds / odds.sum().over("group")
+        ),
+    )
+    table = table.sort("group", "dic", nulls_last=True, maintain_order=True)
+    return first._table(table.drop("group").get_columns(), len(named))

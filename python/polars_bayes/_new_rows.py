@@ -1,0 +1,71 @@
+"""Rows put to a fit after the event: to predict, simulate or diagnose."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import polars as pl
+
+from polars_bayes import _core, _keys
+from polars_bayes._data import IntoFrame, as_frame, collected
+from polars_bayes._matching import core_prior
+from polars_bayes._model import Options, usable_rows
+
+if TYPE_CHECKING:
+    from polars_bayes.fit import Fit
+
+
+class NewRows(NamedTuple):
+    model: _core.Model
+    """With just the groups that the rows need; one never seen has no data."""
+    keys: pl.DataFrame
+    arguments: tuple[dict[str, Any], list[pl.Series], int, pl.Series | None]
+    height: int
+
+
+def prepare(
+    fit: Fit, data: IntoFrame, argument: str, *, is_noisy: bool, has_response: bool = False
+) -> NewRows:
+    """Weights matter only to noise; they are optional unless the response is needed too."""
+    frame, specification = as_frame(data, argument), fit._specification
+    weights = Options(weights=specification.options.weights)
+    has_weights = has_response or set(weights.inputs()) <= set(frame.collect_schema())
+    noise = ("sigma", "weights") if has_weights else ("sigma",)
+    specification = specification.only("offset", *(noise if is_noisy else ()))
+    frame, rows, options = specification.rows(frame, has_response=has_response, for_fitting=False)
+    frame = collected(frame, [*fit.by, *rows.design.columns, *options.values()], argument)
+    columns = rows.evaluate(
+        frame, usable_rows(rows.design.columns, options) if has_response else None
+    )
+
+    model, keys, groups = fit._model, _keys.keys_of(frame, fit.by), None
+    if fit.by:
+        groups, first_rows = _core.number_groups(_keys.for_core(keys))
+        keys = keys.select(pl.all().gather(first_rows))
+        stats = fit._groups.stats.take(_keys.positions_in(fit._groups.keys, keys, fit.by))
+        model = _core.Model(stats, core_prior(fit.prior, specification.terms))
+    return NewRows(model, keys, (rows.spec, columns, frame.height, groups), frame.height)
+
+
+def response_of(rows: NewRows) -> pl.Series:
+    spec, columns, _, _ = rows.arguments
+    response: pl.Series = columns[spec["response"]]
+    return response.alias("response").cast(pl.Float64)
+
+
+def influence(fit: Fit, data: IntoFrame, *, is_weighted: bool) -> pl.DataFrame:
+    """The least-squares diagnostics of the data stacked on the prior's imaginary rows."""
+    rows = prepare(fit, data, "data", is_noisy=is_weighted, has_response=True)
+    table = pl.DataFrame([*rows.model.influence(rows.arguments), response_of(rows)])
+    residual = pl.col("response") - pl.col("fitted")
+    if not is_weighted:
+        return table.select(residual=residual)
+    leverage = pl.when(residual.is_not_null()).then("leverage")
+    standardised = residual / (pl.col("variance") * (1 - leverage)).sqrt()
+    return table.select(
+        "fitted",
+        residual=residual,
+        std_residual=standardised,
+        leverage=leverage,
+        cooks_distance=standardised**2 * leverage / (len(fit.terms) * (1 - leverage)),
+    )

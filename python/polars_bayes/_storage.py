@@ -1,0 +1,177 @@
+"""A fit as one Parquet file. docs/saved-fits.md describes the format."""
+
+from __future__ import annotations
+
+import contextlib
+import io
+import json
+import os
+import zlib
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from polars_bayes import _core, _keys, priors
+from polars_bayes._groups import Groups
+from polars_bayes._model import Options, Specification
+from polars_bayes.formula import expand
+
+FORMAT = 1
+
+_FORMAT_KEY = "polars_bayes.format"
+_MODEL_KEY = "polars_bayes.model"
+_CHECKSUM_MARK = b"polars-bayes-crc32:"
+_BLANK_CHECKSUM = b"00000000"
+_N, _LOG_WEIGHTS, _ORIGIN, _FACTOR, _LOW = (
+    "n",
+    "(log weights)",
+    "(origin)",
+    "(factor)",
+    "(factor low)",
+)
+_PRIORS = ("Flat", "Normal", "NormalGamma", "IndependentNormalGamma", "KnownCoefficients")
+_READ_ERRORS = (pl.exceptions.PolarsError, pl.exceptions.PanicException, OSError)
+
+
+def _checksum(content: bytes | bytearray) -> tuple[slice, bytes]:
+    """Where the checksum stands in a file, and the CRC-32 of the file with zeros there."""
+    start = content.rfind(_CHECKSUM_MARK) + len(_CHECKSUM_MARK)
+    place, view = slice(start, start + len(_BLANK_CHECKSUM)), memoryview(content)
+    crc = zlib.crc32(view[place.stop :], zlib.crc32(_BLANK_CHECKSUM, zlib.crc32(view[:start])))
+    return place, f"{crc:08x}".encode()
+
+
+def _table(specification: Specification, groups: Groups) -> pl.DataFrame:
+    records, tallies, precise, low = groups.stats.parts()
+    width = len(specification.terms)
+    size = (width + 1) * (width + 2) // 2
+    records = records.reshape(-1, width + size)
+    has_low = pl.Series([], dtype=pl.UInt32).extend_constant(None, len(records))
+
+    def lists(name: str, values: Any) -> pl.Series:
+        flat = pl.Series(name, np.ascontiguousarray(values).ravel())
+        return flat.reshape((len(values), values.shape[1])).arr.to_list()
+
+    columns = [
+        pl.Series(_N, tallies[::2]),
+        pl.Series(_LOG_WEIGHTS, tallies[1::2]),
+        lists(_ORIGIN, records[:, :width]),
+        lists(_FACTOR, records[:, width:]),
+        lists(_LOW, low.reshape(-1, size)).gather(
+            has_low.scatter(precise, np.arange(len(precise)))
+        ),
+    ]
+    return _keys.with_keys(groups.keys, specification.by, columns)
+
+
+def save(
+    specification: Specification, prior: priors.Prior, groups: Groups, path: str | os.PathLike[str]
+) -> None:
+    options = specification.options.given()
+    for name, value in options.items():
+        if not isinstance(value, str):
+            raise ValueError(
+                f"a fit with an expression for {name} cannot be saved, because expressions have no "
+                f"lasting format; add it as a column and pass the column's name"
+            )
+    model = {
+        "formula": specification.formula.text,
+        "dot": specification.formula.dot,
+        "terms": specification.terms,
+        "intercept": specification.formula.intercept,
+        "by": specification.by,
+        "options": options,
+        "prior": {"kind": type(prior).__name__, **prior.parameters},
+        "learned": specification.learned,
+    }
+    metadata = {
+        _FORMAT_KEY: str(FORMAT),
+        _MODEL_KEY: json.dumps(model),
+        "polars_bayes.sum": (_CHECKSUM_MARK + _BLANK_CHECKSUM).decode(),
+    }
+    buffer = io.BytesIO()
+    _table(specification, groups).write_parquet(
+        buffer, metadata=metadata, compression="snappy", statistics=False
+    )
+    content = bytearray(buffer.getbuffer())
+    place, checksum = _checksum(content)
+    content[place] = checksum
+    _replace(Path(path).expanduser().resolve(), content)
+
+
+def _replace(path: Path, content: bytearray) -> None:
+    temporary = path.with_name(f".{os.urandom(8).hex()}.partial")
+    try:
+        with temporary.open("xb") as file:
+            file.write(content)
+            file.flush()
+            os.fsync(file.fileno())
+        with contextlib.suppress(FileNotFoundError):
+            temporary.chmod(path.stat().st_mode)
+        temporary.replace(path)
+    except OSError as error:
+        raise OSError(error.errno, error.strerror or str(error), str(path)) from error
+    finally:
+        temporary.unlink(missing_ok=True)
+
+
+def _metadata(content: bytes, path: Path) -> dict[str, str]:
+    """The metadata of a whole, undamaged file in a format that this release reads."""
+    try:
+        metadata = pl.read_parquet_metadata(io.BytesIO(content))
+    except _READ_ERRORS as error:
+        raise ValueError(
+            f"'{path}' is not a saved fit: it is not Parquet, or it is truncated"
+        ) from error
+    if _FORMAT_KEY not in metadata:
+        raise ValueError(f"'{path}' is a Parquet file, but not a saved polars-bayes fit")
+    if metadata[_FORMAT_KEY] != str(FORMAT):
+        raise ValueError(
+            f"'{path}' is a fit in format {metadata[_FORMAT_KEY]}, newer than format {FORMAT} that "
+            f"polars-bayes {_core.__version__} reads; upgrade polars-bayes"
+        )
+    place, checksum = _checksum(content)
+    if content[place] != checksum:
+        raise ValueError(
+            f"'{path}' is damaged, or was rewritten by another program: its checksum is wrong"
+        )
+    return metadata
+
+
+def load(path: str | os.PathLike[str]) -> tuple[Specification, priors.Prior, Groups]:
+    path = Path(path).expanduser()
+    content = path.read_bytes()
+    metadata = _metadata(content, path)
+    try:
+        return _rebuilt(json.loads(metadata[_MODEL_KEY]), pl.read_parquet(io.BytesIO(content)))
+    except (*_READ_ERRORS, ValueError, TypeError, LookupError, AttributeError) as error:
+        raise ValueError(f"'{path}' is not a valid saved fit: {error}") from error
+
+
+def _rebuilt(
+    model: dict[str, Any], table: pl.DataFrame
+) -> tuple[Specification, priors.Prior, Groups]:
+    parameters = dict(model["prior"])
+    prior = getattr(priors, _PRIORS[_PRIORS.index(parameters.pop("kind"))])(**parameters)
+    formula, by = expand(model["formula"], model["dot"]), tuple(model["by"])
+    specification = Specification(
+        formula, tuple(model["terms"]), model["learned"], by, Options(**model["options"])
+    )
+    width = len(specification.terms)
+    size = (width + 1) * (width + 2) // 2
+
+    def matrix(lists: pl.Series, length: int) -> Any:
+        return lists.list.to_array(length).to_numpy().reshape(-1, length)
+
+    stats = _core.Stats(
+        (width, formula.intercept),
+        np.hstack([matrix(table[_ORIGIN], width), matrix(table[_FACTOR], size)]).ravel(),
+        np.column_stack([table[_N], table[_LOG_WEIGHTS]]).ravel(),
+        table[_LOW].is_not_null().arg_true().cast(pl.UInt32).to_numpy(),
+        matrix(table[_LOW].drop_nulls(), size).ravel(),
+    )
+    if not by and stats.groups != 1:
+        raise ValueError("a fit with no keys has one row")
+    return specification, prior, Groups(_keys.keys_of(table, by), stats)

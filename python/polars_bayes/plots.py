@@ -1,0 +1,308 @@
+"""Altair charts. They need the `plot` extra, and hold only the points that they draw."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import polars as pl
+
+from polars_bayes import _checks, _keys, _new_rows, summaries
+from polars_bayes._arguments import IntoKeys, Seed, column, key_names, optional_module
+from polars_bayes._data import IntoFrame, collected
+from polars_bayes._matching import require_terms
+from polars_bayes.expressions import quantile, query
+from polars_bayes.fit import Fit
+
+if TYPE_CHECKING:
+    from altair import TopLevelMixin as Chart
+
+_COLOURS = {"prior": "#e69f00", "scaled likelihood": "#56b4e9", "posterior": "#007a5e"}
+_POINTS = 201
+_TAIL = 5e-4
+_MAX_CURVES = 24
+_MAX_MARKS = 2000
+
+
+def _altair() -> Any:
+    return optional_module("altair", "plot")
+
+
+def _labels(keys: pl.DataFrame) -> list[str]:
+    return [", ".join(map(str, row)) for row in keys.iter_rows()]
+
+
+def _densities(frame: pl.DataFrame) -> pl.DataFrame:
+    """`x` and `density` along each row's `posterior`, beside the other columns."""
+    low, high = quantile("posterior", _TAIL), quantile("posterior", 1 - _TAIL)
+    grid = frame.join(pl.DataFrame({"x": np.linspace(0, 1, _POINTS)}), how="cross")
+    curves = grid.with_columns(x=low + (high - low) * pl.col("x"))
+    curves = curves.with_columns(density=query("posterior", "density", "x", "x"))
+    # A density with a pole is cut off, so that the rest of the chart stays readable.
+    others = [name for name in frame.columns if name != "posterior"]
+    ceiling = 1.5 * pl.col("density").sort().gather(_POINTS - 4).over(others)
+    return (
+        curves.with_columns(pl.col("density").clip(upper_bound=ceiling))
+        .drop("posterior")
+        .drop_nulls()
+    )
+
+
+def _areas(
+    curves: pl.DataFrame, title: str | None, colour: Any, *, width: int = 480, height: int = 260
+) -> Any:
+    alt = _altair()
+    x = alt.X("x:Q", title=title, scale=alt.Scale(zero=False, nice=False))
+    area = alt.Chart(curves, width=width, height=height).mark_area(opacity=0.45, line=True)
+    return area.encode(x, alt.Y("density:Q", stack=None), colour)
+
+
+def _model_colour(names: Sequence[str]) -> Any:
+    alt = _altair()
+    return alt.Color(
+        "model:N", title=None, scale=alt.Scale(domain=names, range=[_COLOURS[x] for x in names])
+    )
+
+
+def _plot_update(update: summaries.Update, prior: bool, likelihood: bool, posterior: bool) -> Chart:
+    rows = update.posteriors()
+    if update.n:
+        scaled = (
+            update.posteriors(update.vague).tail(1).with_columns(model=pl.lit("scaled likelihood"))
+        )
+        rows = pl.concat([rows, scaled])
+    wanted = zip(_COLOURS, (prior, likelihood, posterior), strict=True)
+    names = [name for name, is_shown in wanted if is_shown and name in rows["model"]]
+    if not names:
+        raise ValueError("there is nothing to plot: switch on prior, likelihood or posterior")
+    curves = _densities(rows.filter(pl.col("model").is_in(names)))
+    chart: Chart = _areas(curves, update.parameter, _model_colour(names))
+    return chart
+
+
+def plot_normal_normal(
+    mean: float,
+    sd: float,
+    sigma: float | None = None,
+    y_bar: float | None = None,
+    n: float | None = None,
+    *,
+    prior: bool = True,
+    likelihood: bool = True,
+    posterior: bool = True,
+) -> Chart:
+    """The prior, scaled likelihood and posterior of `summarize_normal_normal`."""
+    return _plot_update(
+        summaries.normal_normal(mean, sd, sigma, y_bar, n), prior, likelihood, posterior
+    )
+
+
+def plot_beta_binomial(
+    alpha: float,
+    beta: float,
+    y: float | None = None,
+    n: float | None = None,
+    *,
+    prior: bool = True,
+    likelihood: bool = True,
+    posterior: bool = True,
+) -> Chart:
+    """The prior, scaled likelihood and posterior of `summarize_beta_binomial`."""
+    return _plot_update(summaries.beta_binomial(alpha, beta, y, n), prior, likelihood, posterior)
+
+
+def plot_gamma_poisson(
+    shape: float,
+    rate: float,
+    sum_y: float | None = None,
+    n: float | None = None,
+    *,
+    prior: bool = True,
+    likelihood: bool = True,
+    posterior: bool = True,
+) -> Chart:
+    """The prior, scaled likelihood and posterior of `summarize_gamma_poisson`."""
+    return _plot_update(
+        summaries.gamma_poisson(shape, rate, sum_y, n), prior, likelihood, posterior
+    )
+
+
+def _intervals(table: pl.DataFrame, x_title: str, y_title: str | None, level: float) -> Any:
+    """A point and a bar for each `label`, from top to bottom."""
+    alt = _altair()
+    base = alt.Chart(table, width=480).encode(y=alt.Y("label:N", sort=None, title=y_title))
+    x = alt.X(
+        "lower:Q",
+        title=f"{x_title} (mean and {100 * level:g}% interval)",
+        scale=alt.Scale(zero=False),
+    )
+    bars = base.mark_rule(color=_COLOURS["posterior"], strokeWidth=2).encode(x, x2="upper:Q")
+    tooltip = ["label:N", "n:Q", "mean:Q", "lower:Q", "upper:Q"]
+    return bars + base.mark_circle(color="black", size=45, opacity=1).encode(
+        x="mean:Q", tooltip=tooltip
+    )
+
+
+def _require_ungrouped(fit: Fit) -> None:
+    if fit.by:
+        raise ValueError("this chart is for a fit without by; use plot_groups, or fit one group")
+
+
+def plot_coefficients(fit: Fit, *, level: float = 0.95) -> Chart:
+    """Each coefficient's mean and interval, against a line at zero."""
+    _require_ungrouped(fit)
+    alt, table = _altair(), fit.summary(level).select("n", "mean", "lower", "upper", label="term")
+    zero = (
+        alt.Chart(table.head(1)).mark_rule(color="grey", strokeDash=[4, 4]).encode(x=alt.datum(0))
+    )
+    chart: Chart = _intervals(table, "coefficient", None, level) + zero
+    return chart
+
+
+def plot_groups(fit: Fit, term: str | None = None, *, top: int = 10, level: float = 0.95) -> Chart:
+    """A caterpillar chart of the `top` highest and lowest groups by one term, the last by default."""
+    if not fit.by:
+        raise ValueError("this chart is for a fit with by; use plot_coefficients")
+    term = fit.terms[-1] if term is None else term
+    require_terms([term], fit.terms, "term")
+    if top not in range(1, _MAX_MARKS // 2 + 1):
+        raise ValueError(f"top must be from 1 to {_MAX_MARKS // 2}, got {top!r}")
+    ranked = (
+        fit.summary(level)
+        .filter(pl.col("term") == term, pl.col("mean").is_finite())
+        .sort("mean", descending=True)
+    )
+    if ranked.height > 2 * top:
+        ranked = pl.concat([ranked.head(top), ranked.tail(top)])
+    table = ranked.select(
+        "n", "mean", "lower", "upper", label=pl.Series(_labels(_keys.keys_of(ranked, fit.by)))
+    )
+    chart: Chart = _intervals(table, term, ", ".join(fit.by), level)
+    return chart
+
+
+def plot_prior_posterior(fit: Fit, terms: Sequence[str] | None = None) -> Chart:
+    """The prior and posterior density of each term, or of `terms`."""
+    _require_ungrouped(fit)
+    names = (
+        fit.terms[: _MAX_CURVES // 2]
+        if terms is None
+        else [terms]
+        if isinstance(terms, str)
+        else terms
+    )
+    require_terms(names, fit.terms, "terms")
+    curves = []
+    for model, source in (("prior", _checks.prior_alone(fit)), ("posterior", fit._model)):
+        lower, upper = source.summary(0.995)[3:]
+        for term in names:
+            index = fit.terms.index(term)
+            x = np.linspace(lower[index], upper[index], _POINTS)
+            weights = np.tile(np.eye(len(fit.terms))[index], _POINTS)
+            density = source.combinations(weights, x.tolist(), 0.5)[-1]
+            curves.append(pl.DataFrame({"term": term, "model": model, "x": x, "density": density}))
+    areas = _areas(
+        pl.concat(curves), None, _model_colour(["prior", "posterior"]), width=220, height=140
+    )
+    panels = areas.facet(_altair().Facet("term:N", sort=list(names), title=None), columns=3)
+    chart: Chart = panels.resolve_scale(x="independent", y="independent")
+    return chart
+
+
+def plot_predictive_check(fit: Fit, data: IntoFrame, *, n: int = 30, seed: Seed = None) -> Chart:
+    """The distribution of the response in `data`, over those of `n` simulated data sets."""
+    alt = _altair()
+    observed = _new_rows.response_of(
+        _new_rows.prepare(fit, data, "data", is_noisy=False, has_response=True)
+    )
+    values = np.vstack([fit.simulate(data, n, seed=seed), observed.to_numpy()])
+    values = values[:, np.isfinite(values).all(axis=0)]
+    if not values.size:
+        raise ValueError("data has no usable rows")
+    shares = np.linspace(0, 1, min(101, values.shape[1]))
+    lines = pl.DataFrame(
+        {
+            "x": np.quantile(values, shares, axis=1).T.ravel(),
+            "share": np.tile(shares, n + 1),
+            "set": np.repeat(np.arange(n + 1), len(shares)),
+            "source": np.repeat(["simulated"] * n + ["observed"], len(shares)),
+        }
+    )
+
+    def by_source(*values: object) -> Any:
+        return alt.Scale(domain=["observed", "simulated"], range=values)
+
+    chart: Chart = (
+        alt.Chart(lines, width=480, height=260)
+        .mark_line()
+        .encode(
+            alt.X(
+                "x:Q",
+                title=fit._specification.formula.response.spelling(),
+                scale=alt.Scale(zero=False),
+            ),
+            alt.Y("share:Q", title="share of rows below"),
+            alt.Color(
+                "source:N", title=None, scale=by_source("black", _COLOURS["scaled likelihood"])
+            ),
+            alt.Opacity("source:N", legend=None, scale=by_source(1, 0.3)),
+            alt.Detail("set:N"),
+        )
+    )
+    return chart
+
+
+def plot_shrinkage(frame: IntoFrame, posterior: str, *, raw: str) -> Chart:
+    """Each group's `raw` estimate against its pooled mean, coloured by its number of rows."""
+    alt, own = _altair(), column(posterior).struct
+    table = collected(frame, [posterior, raw], "frame").select(
+        raw=column(raw).cast(pl.Float64), pooled=own.field("mean"), n=own.field("n")
+    )
+    table = table.filter(pl.col("raw").is_finite(), pl.col("pooled").is_finite(), pl.col("n") > 0)
+    table = table.sort("raw", "pooled")
+    if table.height > _MAX_MARKS:
+        table = table[np.linspace(0, table.height - 1, _MAX_MARKS).astype(int)]
+    free = alt.Scale(zero=False)
+    points = (
+        alt.Chart(table, width=480, height=300)
+        .mark_circle(opacity=0.7)
+        .encode(
+            alt.X("raw:Q", title="raw estimate", scale=free),
+            alt.Y("pooled:Q", title="pooled estimate", scale=free),
+            alt.Color("n:Q", title="rows", scale=alt.Scale(type="log", scheme="viridis")),
+        )
+    )
+    ends = pl.DataFrame({"pooled": [table["pooled"].min(), table["pooled"].max()]})
+    diagonal = (
+        alt.Chart(ends)
+        .mark_line(color="grey", strokeDash=[4, 4])
+        .encode(x="pooled:Q", y="pooled:Q")
+    )
+    chart: Chart = points + diagonal
+    return chart
+
+
+def plot_arms(frame: IntoFrame, posterior: str, *, arm: str, by: IntoKeys = None) -> Chart:
+    """The density of each arm's posterior, in a panel for each segment of `by`."""
+    alt, names = _altair(), key_names(by)
+    table = collected(frame, [posterior, arm, *names], "frame")
+    if table.height > _MAX_CURVES:
+        raise ValueError(
+            f"frame has {table.height:,} rows; filter it to at most {_MAX_CURVES} curves"
+        )
+    segments = _labels(_keys.keys_of(table, names)) if names else [""] * table.height
+    rows = {
+        "arm": _labels(_keys.keys_of(table, [arm])),
+        "segment": segments,
+        "posterior": table.get_column(posterior),
+    }
+    curves, colour = _densities(pl.DataFrame(rows)), alt.Color("arm:N", title=arm)
+    if not names:
+        whole: Chart = _areas(curves, posterior, colour)
+        return whole
+    panels = _areas(curves, posterior, colour, width=220, height=140).facet(
+        alt.Facet("segment:N", title=", ".join(names)), columns=3
+    )
+    chart: Chart = panels.resolve_scale(y="independent")
+    return chart

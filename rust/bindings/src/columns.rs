@@ -1,0 +1,141 @@
+//! Polars Series to the core's borrowed columns, and its tables back.
+
+use polars::prelude::*;
+use polars_arrow::array::{Array, BinaryViewArrayGeneric, PrimitiveArray, ViewType};
+use polars_arrow::bitmap::Bitmap;
+use polars_bayes_core::column::{Chunk, Column, Validity, Values};
+use polars_bayes_core::parallel;
+use polars_bayes_core::table::{Table, is_null};
+use pyo3_polars::PySeries;
+
+use crate::call::{Error, Result};
+
+/// Refuses every dtype that is not plainly a number; `what` names the column or argument.
+pub fn require_numeric(what: &str, dtype: &DataType) -> Result<()> {
+    match dtype.is_numeric() || dtype.is_bool() || dtype.is_null() {
+        true => Ok(()),
+        false => Err(Error::Type(format!(
+            "{what} must be numeric or Boolean, got {}",
+            dtype_name(dtype)
+        ))),
+    }
+}
+
+fn dtype_name(dtype: &DataType) -> String {
+    let name = format!("{dtype:?}");
+    name.split('(').next().unwrap_or_default().to_owned()
+}
+
+/// `series`, cast to `Float64` unless the core reads its dtype as it is.
+pub fn numeric(series: &Series) -> Result<Series> {
+    use DataType::{Float32, Float64, Int8, Int16, Int32, Int64, UInt8, UInt16, UInt32, UInt64};
+    require_numeric(&format!("column '{}'", series.name()), series.dtype())?;
+    Ok(match series.dtype() {
+        Float64 | Float32 | Int64 | Int32 | Int16 | Int8 | UInt64 | UInt32 | UInt16 | UInt8 => {
+            series.clone()
+        }
+        _ => series.cast(&Float64)?,
+    })
+}
+
+pub fn all_numeric<'a>(series: impl IntoIterator<Item = &'a Series>) -> Result<Vec<Series>> {
+    series.into_iter().map(numeric).collect()
+}
+
+pub fn unwrapped(series: Vec<PySeries>) -> Vec<Series> {
+    series.into_iter().map(Series::from).collect()
+}
+
+fn chunk<'a>(array: &'a dyn Array, values: Values<'a>) -> Chunk<'a> {
+    let validity = array.validity().filter(|bitmap| bitmap.unset_bits() > 0).map(|bitmap| {
+        let (bytes, offset, _) = bitmap.as_slice();
+        Validity { bytes, offset }
+    });
+    Chunk { values, validity }
+}
+
+fn text<T: ViewType + ?Sized>(array: &BinaryViewArrayGeneric<T>) -> Chunk<'_> {
+    let buffers = array.data_buffers().iter().map(|buffer| &buffer[..]).collect();
+    chunk(array, Values::Text { views: bytemuck::cast_slice(array.views()), buffers })
+}
+
+/// Borrows the result of [`numeric`], or a key of text.
+pub fn borrow(series: &Series) -> Result<Column<'_>> {
+    macro_rules! chunks {
+        ($unpack:ident, $variant:ident) => {
+            series
+                .$unpack()?
+                .downcast_iter()
+                .map(|array| chunk(array, Values::$variant(array.values())))
+                .collect()
+        };
+    }
+    Ok(Column::new(match series.dtype() {
+        DataType::Float32 => chunks!(f32, F32),
+        DataType::Int64 => chunks!(i64, I64),
+        DataType::Int32 => chunks!(i32, I32),
+        DataType::Int16 => chunks!(i16, I16),
+        DataType::Int8 => chunks!(i8, I8),
+        DataType::UInt64 => chunks!(u64, U64),
+        DataType::UInt32 => chunks!(u32, U32),
+        DataType::UInt16 => chunks!(u16, U16),
+        DataType::UInt8 => chunks!(u8, U8),
+        DataType::String => series.str()?.downcast_iter().map(text).collect(),
+        DataType::Binary => series.binary()?.downcast_iter().map(text).collect(),
+        _ => chunks!(f64, F64),
+    }))
+}
+
+pub fn borrow_all(series: &[Series]) -> Result<Vec<Column<'_>>> {
+    series.iter().map(borrow).collect()
+}
+
+/// A `Float64` column with the core's null marker turned into nulls.
+pub fn floats(values: Vec<f64>) -> Series {
+    let has_nulls = values.iter().fold(false, |any, &value| any | is_null(value));
+    let validity = has_nulls
+        .then(|| Bitmap::from_trusted_len_iter(values.iter().map(|&value| !is_null(value))));
+    let array = PrimitiveArray::from_vec(values).with_validity(validity);
+    Float64Chunked::with_chunk(PlSmallStr::EMPTY, array).into_series()
+}
+
+/// Observations as `Int64`: fractional counts are rounded, and an undefined count is null.
+pub fn counts(values: Vec<f64>) -> Series {
+    let is_defined = values.iter().fold(true, |all, value| all & value.is_finite());
+    let validity = (!is_defined)
+        .then(|| Bitmap::from_trusted_len_iter(values.iter().map(|value| value.is_finite())));
+    let rounded = values.into_iter().map(|value| (value + 0.5) as i64).collect();
+    Int64Chunked::with_chunk(
+        PlSmallStr::EMPTY,
+        PrimitiveArray::from_vec(rounded).with_validity(validity),
+    )
+    .into_series()
+}
+
+/// The columns of `table` under `names`; one named `n` holds [`counts`].
+pub fn named(table: Table, names: &[&str]) -> Result<Vec<Series>> {
+    let is_large = table.first().is_some_and(|column| column.len() > parallel::grain(1));
+    let convert = |(values, &name): (Vec<f64>, &&str)| {
+        Ok(if name == "n" { counts(values) } else { floats(values) }.with_name(name.into()))
+    };
+    let columns = table.into_iter().zip(names);
+    Ok(if is_large {
+        parallel::map(columns.collect(), convert)
+    } else {
+        columns.map(convert).collect()
+    }?)
+}
+
+/// The same, for Python.
+pub fn exported(table: Table, names: &[&str]) -> Result<Vec<PySeries>> {
+    Ok(named(table, names)?.into_iter().map(PySeries).collect())
+}
+
+/// The length of a result whose inputs of length one are repeated.
+pub fn broadcast_length(columns: &[Column]) -> Result<usize> {
+    let length = columns.iter().map(Column::rows).find(|&rows| rows != 1).unwrap_or(1);
+    match columns.iter().all(|column| [1, length].contains(&column.rows())) {
+        true => Ok(length),
+        false => Err(polars_bayes_core::Error::Size("the columns differ in length").into()),
+    }
+}

@@ -1,0 +1,32 @@
+//! One library with two faces: the Python module `polars_bayes._core`, and a Polars plugin.
+
+mod arrays;
+mod call;
+mod columns;
+mod decisions;
+mod distribution;
+mod model;
+mod plugin;
+mod prior;
+mod rows;
+mod stats;
+
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
+#[pyo3::pymodule]
+mod _core {
+    #[pymodule_export]
+    use super::{
+        arrays::rlmb,
+        call::total_memory,
+        decisions::{compare, learn_counts, learn_normal, sample_column},
+        model::Model,
+        prior::RegressionPrior,
+        stats::{Stats, number_groups},
+    };
+
+    #[pymodule_export]
+    #[allow(non_upper_case_globals)]
+    const __version__: &str = env!("CARGO_PKG_VERSION");
+}

@@ -1,0 +1,173 @@
+//! Statistics with a prior, as a Python object that answers questions in Series.
+
+use numpy::{IntoPyArray, PyArray1, PyReadonlyArray1};
+use polars::prelude::Series;
+use polars_bayes_core::conjugate::SUMMARY_FIELDS;
+use polars_bayes_core::regression::{self, NewRows, Prediction, Status};
+use polars_bayes_core::stats::digests;
+use polars_bayes_core::table::Table;
+use pyo3::prelude::*;
+use pyo3_polars::PySeries;
+
+use crate::call::{Result, detached};
+use crate::columns::{all_numeric, borrow_all, exported, unwrapped};
+use crate::prior::RegressionPrior;
+use crate::rows::{RowsSpec, labelled};
+use crate::stats::Stats;
+
+#[pyclass(frozen, module = "polars_bayes._core")]
+pub struct Model {
+    stats: Py<Stats>,
+    prior: Py<RegressionPrior>,
+}
+
+/// New rows: their description, their columns, their number and the group of each.
+#[derive(FromPyObject)]
+pub struct NewRowsSpec(RowsSpec, Vec<PySeries>, usize, Option<PySeries>);
+
+impl NewRowsSpec {
+    fn with_rows<T>(
+        self,
+        work: impl FnOnce(&NewRows) -> polars_bayes_core::Result<T>,
+    ) -> Result<T> {
+        let Self(spec, series, rows, groups) = self;
+        let (series, groups) =
+            (all_numeric(&unwrapped(series))?, groups.map(|groups| groups.0.rechunk()));
+        let columns = borrow_all(&series)?;
+        Ok(work(&NewRows {
+            design: spec.design(&columns, rows)?,
+            groups: groups.as_ref().map(|groups| groups.u32()?.cont_slice()).transpose()?,
+            offset: spec.offset.map(|index| columns[index].clone()),
+            weights: labelled(spec.weights.as_ref(), &columns),
+        })?)
+    }
+}
+
+impl Model {
+    fn core(&self) -> Result<regression::Model<'_>> {
+        Ok(regression::Model::new(&self.stats.get().0, &self.prior.get().0)?)
+    }
+
+    fn digests(&self, keys: &[Series]) -> Result<Vec<u128>> {
+        Ok(digests(&borrow_all(keys)?, self.stats.get().0.groups())?)
+    }
+
+    fn table(
+        &self,
+        py: Python,
+        names: &[&str],
+        ask: impl FnOnce(regression::Model) -> polars_bayes_core::Result<Table> + Send,
+    ) -> PyResult<Vec<PySeries>> {
+        detached(py, || exported(ask(self.core()?)?, names))
+    }
+}
+
+/// The name of a status, and the column that it blames.
+fn status_parts(status: Status) -> (&'static str, usize) {
+    match status {
+        Status::Proper => ("proper", 0),
+        Status::TooFewRows => ("too few rows", 0),
+        Status::Collinear(term) => ("collinear", term),
+        Status::Undefined(column) => ("undefined", column),
+    }
+}
+
+#[pymethods]
+impl Model {
+    #[new]
+    fn new(stats: Py<Stats>, prior: Py<RegressionPrior>) -> Self {
+        Self { stats, prior }
+    }
+
+    /// Of the first group.
+    fn status(&self, py: Python) -> PyResult<(&'static str, usize)> {
+        detached(py, || Ok(status_parts(self.core()?.status(0))))
+    }
+
+    fn summary(&self, py: Python, level: f64) -> PyResult<Vec<PySeries>> {
+        self.table(py, &SUMMARY_FIELDS, |model| model.summary(level))
+    }
+
+    fn dispersion(&self, py: Python, level: f64) -> PyResult<Vec<PySeries>> {
+        self.table(py, &SUMMARY_FIELDS[1..], |model| model.dispersion(level))
+    }
+
+    fn criteria(&self, py: Python) -> PyResult<Vec<PySeries>> {
+        self.table(py, &["dic", "pd", "log_evidence"], |model| model.criteria())
+    }
+
+    fn combinations(
+        &self,
+        py: Python,
+        weights: PyReadonlyArray1<f64>,
+        points: Vec<f64>,
+        level: f64,
+    ) -> PyResult<Vec<PySeries>> {
+        let (weights, names) = (
+            weights.as_slice()?,
+            ["mean", "sd", "lower", "upper", "prob_below", "prob_above", "density"],
+        );
+        self.table(py, &names, |model| model.combinations(weights, &points, level))
+    }
+
+    fn covariance<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyArray1<f64>>> {
+        Ok(detached(py, || Ok(self.core()?.covariance()?))?.into_pyarray(py))
+    }
+
+    fn sample(
+        &self,
+        py: Python,
+        draws: usize,
+        seed: u64,
+        keys: Vec<PySeries>,
+    ) -> PyResult<Vec<PySeries>> {
+        detached(py, || {
+            let table = self.core()?.sample(draws, seed, &self.digests(&unwrapped(keys))?)?;
+            let names = vec![""; table.len()];
+            exported(table, &names)
+        })
+    }
+
+    fn predict(
+        &self,
+        py: Python,
+        rows: NewRowsSpec,
+        level: f64,
+        observation: bool,
+    ) -> PyResult<Vec<PySeries>> {
+        let prediction = if observation {
+            Prediction::Observation { level }
+        } else {
+            Prediction::Mean { level }
+        };
+        detached(py, || {
+            let model = self.core()?;
+            exported(rows.with_rows(|rows| model.predict(rows, prediction))?, &SUMMARY_FIELDS[1..])
+        })
+    }
+
+    fn influence(&self, py: Python, rows: NewRowsSpec) -> PyResult<Vec<PySeries>> {
+        detached(py, || {
+            let model = self.core()?;
+            exported(
+                rows.with_rows(|rows| model.predict(rows, Prediction::Influence))?,
+                &["fitted", "leverage", "variance"],
+            )
+        })
+    }
+
+    fn simulate<'py>(
+        &self,
+        py: Python<'py>,
+        rows: NewRowsSpec,
+        draws: usize,
+        seed: u64,
+        keys: Vec<PySeries>,
+    ) -> PyResult<Bound<'py, PyArray1<f64>>> {
+        let simulate = || {
+            let (model, digests) = (self.core()?, self.digests(&unwrapped(keys))?);
+            rows.with_rows(|rows| model.simulate(rows, draws, seed, &digests))
+        };
+        Ok(detached(py, simulate)?.into_pyarray(py))
+    }
+}

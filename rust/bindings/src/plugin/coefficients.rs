@@ -1,0 +1,123 @@
+//! A regression for each group, from lists of the group's rows.
+
+use polars::prelude::*;
+use polars_arrow::array::ListArray;
+use polars_arrow::offset::Offsets;
+use polars_bayes_core::Error;
+use polars_bayes_core::conjugate::SUMMARY_FIELDS;
+use polars_bayes_core::domain::Domain;
+use polars_bayes_core::regression::Model;
+use polars_bayes_core::stats::Stats;
+use polars_bayes_core::table::{self, NULL, Table};
+use pyo3_polars::derive::polars_expr;
+use serde::Deserialize;
+
+use super::parameters::ColumnParameter;
+use crate::call::Result;
+use crate::columns::{all_numeric, borrow_all, named, require_numeric};
+use crate::distribution::filler;
+use crate::prior::PriorSpec;
+use crate::rows::RowsSpec;
+
+#[derive(Deserialize)]
+struct Arguments {
+    terms: Vec<String>,
+    rows: RowsSpec,
+    /// How many of the inputs are lists of rows; the prior's columns follow them.
+    lists: usize,
+    prior: PriorSpec,
+    columns: Vec<ColumnParameter>,
+    level: f64,
+}
+
+fn output(fields: &[Field], arguments: Arguments) -> PolarsResult<Field> {
+    for parameter in &arguments.columns {
+        require_numeric(&parameter.label, fields[parameter.inputs.0].dtype())?;
+    }
+    let numbers =
+        SUMMARY_FIELDS[1..].iter().map(|&name| Field::new(name.into(), DataType::Float64));
+    let own = std::iter::once(Field::new("term".into(), DataType::String)).chain(numbers).collect();
+    Ok(Field::new(fields[0].name().clone(), DataType::List(Box::new(DataType::Struct(own)))))
+}
+
+#[polars_expr(output_type_func_with_kwargs=output)]
+fn coefficients(inputs: &[Series], kwargs: Arguments) -> PolarsResult<Series> {
+    let (groups, p) = (inputs[0].len(), kwargs.terms.len());
+    let mut table = run(inputs, &kwargs)?;
+    table.remove(0);
+    let order =
+        IdxCa::from_vec(PlSmallStr::EMPTY, (0..groups).flat_map(|_| 0..p as IdxSize).collect());
+    let mut fields = vec![Series::new("term".into(), &kwargs.terms).take(&order)?];
+    fields.extend(named(table, &SUMMARY_FIELDS[1..])?);
+    let rows = StructChunked::from_series(PlSmallStr::EMPTY, groups * p, fields.iter())?
+        .into_series()
+        .rechunk();
+    let values = rows.chunks()[0].clone();
+    let offsets = Offsets::try_from_lengths(std::iter::repeat_n(p, groups))?;
+    let dtype = ListArray::<i64>::default_datatype(values.dtype().clone());
+    Series::from_arrow(
+        inputs[0].name().clone(),
+        ListArray::<i64>::new(dtype, offsets.into(), values, None).boxed(),
+    )
+}
+
+/// The rows of every list in turn, and where each list starts and ends among them.
+fn flatten(lists: &Series) -> Result<(Series, Vec<usize>)> {
+    let lists = lists.list()?;
+    let (mut values, mut bounds) =
+        (Series::new_empty(PlSmallStr::EMPTY, lists.inner_dtype()), vec![0]);
+    for array in lists.downcast_iter() {
+        let (first, before) = (*array.offsets().first() as usize, values.len());
+        bounds.extend(array.offsets().iter().skip(1).map(|&end| before + end as usize - first));
+        let own = array.values().sliced(first, array.offsets().range() as usize);
+        values.append_owned(Series::from_arrow(PlSmallStr::EMPTY, own)?)?;
+    }
+    Ok((values, bounds))
+}
+
+fn run(inputs: &[Series], arguments: &Arguments) -> Result<Table> {
+    let flat = inputs[..arguments.lists].iter().map(flatten).collect::<Result<Vec<_>>>()?;
+    if flat.iter().any(|(_, bounds)| *bounds != flat[0].1) {
+        return Err(Error::Size("the columns of a group differ in length").into());
+    }
+    let series =
+        all_numeric(flat.iter().map(|(values, _)| values).chain(&inputs[arguments.lists..]))?;
+    let columns = borrow_all(&series)?;
+    let stats = Stats::by_segment(&arguments.rows.rows(&columns)?, &flat[0].1)?;
+    if arguments.columns.is_empty() {
+        return Ok(Model::new(&stats, &arguments.prior.build()?)?.summary(arguments.level)?);
+    }
+    let p = arguments.terms.len();
+    Ok(table::build(5, table::tasks(stats.groups(), 3000, p), |groups, sink| {
+        let read = |parameter: &ColumnParameter| {
+            let domain = match parameter.name.as_str() {
+                "mean" | "coefficients" => Domain::Real,
+                "sigma" | "rate" => Domain::NonNegative,
+                _ => Domain::Positive,
+            };
+            parameter.read(&columns, groups.clone(), domain)
+        };
+        let values =
+            arguments.columns.iter().map(read).collect::<polars_bayes_core::Result<Vec<_>>>()?;
+        let mut spec = arguments.prior.clone();
+        for (row, group) in groups.clone().enumerate() {
+            let mut unusable = None;
+            for (parameter, values) in arguments.columns.iter().zip(&values) {
+                spec.values
+                    .entry(parameter.name.clone())
+                    .and_modify(|all| all[parameter.index] = values[row]);
+                let is_zero_sigma = parameter.name == "sigma" && values[row] == 0.0;
+                unusable =
+                    unusable.or(filler(&values[row..=row])).or(is_zero_sigma.then_some(NULL));
+            }
+            if let Some(filler) = unusable {
+                sink.repeat(p, filler);
+                continue;
+            }
+            let own = stats.take([Some(group as u32)].into_iter())?;
+            let summary = Model::new(&own, &spec.build()?)?.summary(arguments.level)?;
+            sink.extend(p, |column, out| out.copy_from_slice(&summary[column]));
+        }
+        Ok(())
+    })?)
+}

@@ -1,0 +1,83 @@
+//! Exact questions about a posterior column.
+
+use polars::prelude::*;
+use polars_bayes_core::dist::{Distribution, Marginal, Probability, QuantileCache};
+use polars_bayes_core::table::{self, is_null};
+use pyo3_polars::derive::polars_expr;
+use serde::Deserialize;
+
+use crate::call::Result;
+use crate::columns::{borrow, floats, numeric, require_numeric};
+use crate::distribution::{PosteriorColumn, family_of};
+
+#[derive(Deserialize, Clone, Copy, PartialEq)]
+#[serde(rename_all = "snake_case")]
+enum Question {
+    Quantile,
+    ProbBelow,
+    ProbAbove,
+    Density,
+    Mode,
+}
+
+#[derive(Deserialize)]
+struct Arguments {
+    question: Question,
+    /// What errors call the second input.
+    label: String,
+}
+
+fn output(fields: &[Field], arguments: Arguments) -> PolarsResult<Field> {
+    family_of(fields[0].name(), fields[0].dtype())?;
+    require_numeric(&arguments.label, fields[1].dtype())?;
+    Ok(Field::new(fields[0].name().clone(), DataType::Float64))
+}
+
+#[polars_expr(output_type_func_with_kwargs=output)]
+fn query(inputs: &[Series], kwargs: Arguments) -> PolarsResult<Series> {
+    Ok(run(&inputs[0], &numeric(&inputs[1])?, &kwargs)?.with_name(inputs[0].name().clone()))
+}
+
+fn run(
+    column: &Series,
+    argument: &Series,
+    Arguments { question, label }: &Arguments,
+) -> Result<Series> {
+    let rows = if column.len() == 1 { argument.len() } else { column.len() };
+    if ![1, rows].contains(&argument.len()) {
+        return Err(polars_bayes_core::Error::Size("the columns differ in length").into());
+    }
+    let (posteriors, argument) = (PosteriorColumn::new(column)?, borrow(argument)?);
+    let read = posteriors.reader()?;
+    let mut table = table::build(1, table::tasks(rows, 100, 1), |rows, sink| {
+        let mut cache = None;
+        let mut answer = |marginal: &Marginal, value: f64| {
+            Ok(match question {
+                Question::Quantile if argument.rows() == 1 => {
+                    let cache = match &mut cache {
+                        Some(cache) => cache,
+                        None => cache.insert(QuantileCache::new(
+                            [Probability::checked(label, value)?],
+                            rows.len(),
+                        )),
+                    };
+                    cache.quantiles(marginal)[0]
+                }
+                Question::Quantile => marginal.quantile(Probability::checked(label, value)?),
+                Question::ProbBelow => marginal.tails(value).below,
+                Question::ProbAbove => marginal.tails(value).above,
+                Question::Density => marginal.density(value),
+                Question::Mode => marginal.mode(),
+            })
+        };
+        for (entry, &value) in read(rows.clone())?.iter().zip(argument.read(rows.clone()).iter()) {
+            sink.push(&[match entry {
+                Err(filler) if !is_null(value) => *filler,
+                Ok(marginal) if !value.is_nan() => answer(marginal, value)?,
+                _ => value,
+            }]);
+        }
+        Ok(())
+    })?;
+    Ok(floats(table.remove(0)))
+}

@@ -1,0 +1,142 @@
+//! The sufficient statistics of a fit, as a Python object.
+
+use numpy::{IntoPyArray, PyArray1, PyArrayMethods, PyReadonlyArray1};
+use polars::prelude::*;
+use polars_bayes_core::conjugate::Summary;
+use polars_bayes_core::stats::{self as core, Layout, LowParts};
+use pyo3::prelude::*;
+use pyo3::types::PyTuple;
+use pyo3_polars::PySeries;
+
+use crate::call::{Error, detached};
+use crate::columns::{all_numeric, borrow, borrow_all, unwrapped};
+use crate::rows::RowsSpec;
+
+#[pyclass(frozen, module = "polars_bayes._core")]
+pub struct Stats(pub core::Stats);
+
+type Floats<'py> = Bound<'py, PyArray1<f64>>;
+
+#[pymethods]
+impl Stats {
+    /// The inverse of `parts`.
+    #[new]
+    fn new(
+        layout: (usize, bool),
+        records: PyReadonlyArray1<f64>,
+        tallies: PyReadonlyArray1<f64>,
+        precise: PyReadonlyArray1<u32>,
+        low: PyReadonlyArray1<f64>,
+    ) -> PyResult<Self> {
+        let layout = Layout { terms: layout.0, intercept: layout.1 };
+        let tallies = tallies.as_slice()?.as_chunks().0.to_vec();
+        let low = LowParts { groups: precise.to_vec()?, values: low.to_vec()? };
+        Ok(Self(
+            core::Stats::from_parts(layout, records.to_vec()?, tallies, low)
+                .map_err(Error::from)?,
+        ))
+    }
+
+    /// Flat arrays: the records, each group's tally, the groups with low parts, and those parts.
+    fn parts<'py>(
+        &self,
+        py: Python<'py>,
+    ) -> (Floats<'py>, Floats<'py>, Bound<'py, PyArray1<u32>>, Floats<'py>) {
+        let groups = (0..self.0.groups()).map(|index| self.0.group(index));
+        let tallies: Vec<f64> = groups.flat_map(|group| [group.n, group.log_weights]).collect();
+        let low = self.0.low().clone();
+        (
+            self.0.records().to_vec().into_pyarray(py),
+            tallies.into_pyarray(py),
+            low.groups.into_pyarray(py),
+            low.values.into_pyarray(py),
+        )
+    }
+
+    fn __getnewargs__<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyTuple>> {
+        let (layout, (records, tallies, precise, low)) = (self.0.layout(), self.parts(py));
+        ((layout.terms, layout.intercept), records, tallies, precise, low).into_pyobject(py)
+    }
+
+    /// The statistics of each distinct key, with the first row that holds it.
+    #[staticmethod]
+    fn of(
+        py: Python,
+        spec: RowsSpec,
+        columns: Vec<PySeries>,
+        keys: Vec<PySeries>,
+    ) -> PyResult<(Self, PySeries)> {
+        let (columns, keys) = (unwrapped(columns), unwrapped(keys));
+        detached(py, || {
+            let columns = all_numeric(&columns)?;
+            let rows = spec.rows(&borrow_all(&columns)?)?;
+            let (stats, first_rows) = match keys.is_empty() {
+                true => (core::Stats::of(&rows)?, Vec::new()),
+                false => core::Stats::by_key(&rows, &borrow_all(&keys)?)?,
+            };
+            Ok((Self(stats), PySeries(Series::from_vec(PlSmallStr::EMPTY, first_rows))))
+        })
+    }
+
+    /// One group for each row of an aggregated table.
+    #[staticmethod]
+    fn of_summaries(py: Python, n: PySeries, mean: PySeries, squares: PySeries) -> PyResult<Self> {
+        detached(py, || {
+            let read = |series| borrow(series).map(|column| column.read(0..column.rows()));
+            let (n, mean, squares) = (read(&n.0)?, read(&mean.0)?, read(&squares.0)?);
+            let rows = n.iter().zip(mean.iter().zip(squares.iter()));
+            let summaries: Vec<_> = rows
+                .map(|(&n, (&mean, &squares))| Summary::from_mean(n, n, mean, squares))
+                .collect();
+            Ok(Self(core::Stats::from_summaries(&summaries)))
+        })
+    }
+
+    /// Merges `parts` into `groups` new groups, sending each old group to its target.
+    #[staticmethod]
+    fn regroup(
+        py: Python,
+        parts: Vec<PyRef<Self>>,
+        targets: Vec<PyReadonlyArray1<u32>>,
+        groups: usize,
+    ) -> PyResult<Self> {
+        let parts: Vec<_> = parts.iter().map(|part| &part.0).collect();
+        let targets =
+            targets.iter().map(PyReadonlyArray1::as_slice).collect::<Result<Vec<_>, _>>()?;
+        detached(py, || Ok(Self(core::Stats::regroup(&parts, &targets, groups)?)))
+    }
+
+    /// These groups in this order; a null is a group with no rows.
+    fn take(&self, py: Python, groups: PySeries) -> PyResult<Self> {
+        detached(py, || Ok(Self(self.0.take(groups.0.u32()?.iter())?)))
+    }
+
+    /// An upper triangular square root of the first group's cross-products, row-major.
+    fn root<'py>(&self, py: Python<'py>) -> Floats<'py> {
+        self.0.root(0).into_pyarray(py)
+    }
+
+    /// The observations in all groups together.
+    #[getter]
+    fn n(&self) -> f64 {
+        (0..self.0.groups()).map(|index| self.0.group(index).n).sum()
+    }
+
+    #[getter]
+    fn groups(&self) -> usize {
+        self.0.groups()
+    }
+}
+
+/// Each row's group, numbered in order of appearance, and the first row of each group.
+#[pyfunction]
+pub fn number_groups(py: Python, keys: Vec<PySeries>) -> PyResult<(PySeries, PySeries)> {
+    detached(py, || {
+        let (ids, first_rows) = core::number_groups(&borrow_all(&unwrapped(keys))?);
+        let name = || PlSmallStr::EMPTY;
+        Ok((
+            PySeries(Series::from_vec(name(), ids)),
+            PySeries(Series::from_vec(name(), first_rows)),
+        ))
+    })
+}

@@ -1,0 +1,210 @@
+//! Borrowed columns in Arrow's memory layout: any numeric type, any chunking, with nulls.
+
+use std::ops::Range;
+
+use crate::table::NULL;
+
+#[derive(Clone)]
+pub enum Values<'a> {
+    F64(&'a [f64]),
+    F32(&'a [f32]),
+    I64(&'a [i64]),
+    I32(&'a [i32]),
+    I16(&'a [i16]),
+    I8(&'a [i8]),
+    U64(&'a [u64]),
+    U32(&'a [u32]),
+    U16(&'a [u16]),
+    U8(&'a [u8]),
+    /// Every `step`-th value: a column of a row-major matrix.
+    Strided {
+        values: &'a [f64],
+        step: usize,
+    },
+    /// Arrow string views, which serve as keys only.
+    Text {
+        views: &'a [[u32; 4]],
+        buffers: Vec<&'a [u8]>,
+    },
+}
+
+/// Matches every integer variant with one arm, and the other variants as given.
+macro_rules! match_values {
+    ($values:expr, $integers:ident => $body:expr, $($others:tt)*) => {
+        match $values {
+            Values::I64($integers) => $body,
+            Values::I32($integers) => $body,
+            Values::I16($integers) => $body,
+            Values::I8($integers) => $body,
+            Values::U64($integers) => $body,
+            Values::U32($integers) => $body,
+            Values::U16($integers) => $body,
+            Values::U8($integers) => $body,
+            $($others)*
+        }
+    };
+}
+pub(crate) use match_values;
+
+/// Writes `convert` of each of `values` to `out`.
+#[inline(always)]
+pub(crate) fn convert<T: Copy, U>(values: &[T], out: &mut [U], convert: impl Fn(T) -> U) {
+    for (slot, &value) in out.iter_mut().zip(values) {
+        *slot = convert(value);
+    }
+}
+
+/// A validity bitmap: a set bit marks a value that is present.
+#[derive(Clone, Copy)]
+pub struct Validity<'a> {
+    pub bytes: &'a [u8],
+    pub offset: usize,
+}
+
+impl Validity<'_> {
+    /// Calls `visit` with the position, counted from `range.start`, of each null in `range`.
+    #[inline(always)]
+    pub(crate) fn for_each_null(self, range: Range<usize>, mut visit: impl FnMut(usize)) {
+        for start in (0..range.len()).step_by(56) {
+            let bit = self.offset + range.start + start;
+            let bytes = &self.bytes[bit / 8..];
+            let word = bytes.first_chunk().map_or_else(
+                || bytes.iter().rev().fold(0, |word, &byte| word << 8 | u64::from(byte)),
+                |&eight| u64::from_le_bytes(eight),
+            );
+            let mut nulls = !(word >> (bit % 8)) & ((1 << (range.len() - start).min(56)) - 1);
+            while nulls != 0 {
+                visit(start + nulls.trailing_zeros() as usize);
+                nulls &= nulls - 1;
+            }
+        }
+    }
+}
+
+#[derive(Clone)]
+pub struct Chunk<'a> {
+    pub values: Values<'a>,
+    pub validity: Option<Validity<'a>>,
+}
+
+#[derive(Clone)]
+pub struct Column<'a> {
+    chunks: Vec<Chunk<'a>>,
+    /// The row after each chunk's last.
+    ends: Vec<usize>,
+    has_nulls: bool,
+}
+
+impl<'a> From<Values<'a>> for Column<'a> {
+    fn from(values: Values<'a>) -> Self {
+        Self::new(vec![Chunk { values, validity: None }])
+    }
+}
+
+impl<'a> Column<'a> {
+    pub fn new(chunks: Vec<Chunk<'a>>) -> Self {
+        let mut end = 0;
+        let ends = chunks.iter().map(|chunk| {
+            end += match_values!(&chunk.values, values => values.len(),
+                Values::F64(values) => values.len(),
+                Values::F32(values) => values.len(),
+                Values::Strided { values, step } => values.len().div_ceil(*step),
+                Values::Text { views, .. } => views.len(),
+            );
+            end
+        });
+        Self {
+            ends: ends.collect(),
+            has_nulls: chunks.iter().any(|chunk| chunk.validity.is_some()),
+            chunks,
+        }
+    }
+
+    pub fn rows(&self) -> usize {
+        self.ends.last().copied().unwrap_or(0)
+    }
+
+    pub fn has_nulls(&self) -> bool {
+        self.has_nulls
+    }
+
+    pub(crate) fn first_values(&self) -> Option<&Values<'a>> {
+        self.chunks.first().map(|chunk| &chunk.values)
+    }
+
+    /// The chunks that cover `rows`, each with its own rows and their positions within `rows`.
+    #[inline(always)]
+    pub(crate) fn pieces(
+        &self,
+        rows: Range<usize>,
+    ) -> impl Iterator<Item = (&Chunk<'a>, Range<usize>, Range<usize>)> {
+        let first = self.ends.partition_point(|&end| end <= rows.start);
+        (first..self.chunks.len()).map_while(move |index| {
+            let origin = index.checked_sub(1).map_or(0, |before| self.ends[before]);
+            let (start, end) = (rows.start.max(origin), rows.end.min(self.ends[index]));
+            (start < rows.end).then(|| {
+                let positions = start - rows.start..end - rows.start;
+                (&self.chunks[index], start - origin..end - origin, positions)
+            })
+        })
+    }
+
+    /// Calls `visit` with the position within `rows` of each null.
+    #[inline(always)]
+    pub fn for_each_null(&self, rows: Range<usize>, mut visit: impl FnMut(usize)) {
+        if !self.has_nulls {
+            return;
+        }
+        for (chunk, own, positions) in self.pieces(rows) {
+            if let Some(validity) = chunk.validity {
+                validity.for_each_null(own, |position| visit(positions.start + position));
+            }
+        }
+    }
+
+    /// The values of `rows` if they are stored as one run of `f64`.
+    #[inline(always)]
+    pub fn borrow(&self, rows: Range<usize>) -> Option<&'a [f64]> {
+        match self.pieces(rows.clone()).next()? {
+            (Chunk { values: Values::F64(values), .. }, own, _) if own.len() == rows.len() => {
+                Some(&values[own])
+            }
+            _ => None,
+        }
+    }
+
+    /// Converts `rows` into `out`; what a null holds is arbitrary.
+    #[inline(always)]
+    pub fn copy(&self, rows: Range<usize>, out: &mut [f64]) {
+        for (chunk, own, positions) in self.pieces(rows) {
+            let out = &mut out[positions];
+            #[allow(clippy::cast_lossless)]
+            {
+                match_values!(&chunk.values, values => convert(&values[own], out, |v| v as f64),
+                    Values::F64(values) => out.copy_from_slice(&values[own]),
+                    Values::F32(values) => convert(&values[own], out, f64::from),
+                    Values::Strided { values, step } => {
+                        for (slot, row) in out.iter_mut().zip(own) {
+                            *slot = values[row * step];
+                        }
+                    }
+                    Values::Text { .. } => out.fill(f64::NAN),
+                );
+            }
+        }
+    }
+
+    /// The values of `rows`, with [`NULL`] for nulls. A column of one row is repeated.
+    pub fn read(&self, rows: Range<usize>) -> std::borrow::Cow<'a, [f64]> {
+        if self.rows() == 1 && rows != (0..1) {
+            return vec![self.read(0..1)[0]; rows.len()].into();
+        }
+        if let Some(values) = self.borrow(rows.clone()).filter(|_| !self.has_nulls) {
+            return values.into();
+        }
+        let mut values = vec![0.0; rows.len()];
+        self.copy(rows.clone(), &mut values);
+        self.for_each_null(rows, |position| values[position] = NULL);
+        values.into()
+    }
+}

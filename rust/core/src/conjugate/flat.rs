@@ -1,0 +1,28 @@
+//! A Normal mean under p(mean, sigma²) ∝ 1 / sigma², whose intervals are the classical t intervals.
+
+use super::{Conjugate, NormalGamma, Parameter, Parameters, Summary};
+use crate::dist::Marginal;
+
+pub struct Flat;
+
+impl Conjugate for Flat {
+    fn name(&self) -> &'static str {
+        "flat"
+    }
+
+    fn prior(&self) -> &'static [Parameter] {
+        &[]
+    }
+
+    fn posterior(&self) -> &'static [Parameter] {
+        NormalGamma.posterior()
+    }
+
+    fn update(&self, _prior: &[f64], data: &Summary) -> Option<Parameters> {
+        (data.n > 1.0).then_some([data.mean, data.weight, 0.5 * (data.n - 1.0), 0.5 * data.squares])
+    }
+
+    fn marginal(&self, parameters: &Parameters) -> Marginal {
+        NormalGamma.marginal(parameters)
+    }
+}

@@ -1,0 +1,33 @@
+//! The rate of a Gamma response: y ~ Gamma(exposure * response_shape, r), r ~ Gamma(shape, rate).
+
+use super::{Conjugate, GammaPoisson, Parameter, Parameters, Summary};
+use crate::dist::Marginal;
+use crate::domain::Domain;
+
+pub struct GammaGamma;
+
+impl Conjugate for GammaGamma {
+    fn name(&self) -> &'static str {
+        "gamma_gamma"
+    }
+
+    fn prior(&self) -> &'static [Parameter] {
+        &[
+            ("shape", Domain::Positive),
+            ("rate", Domain::Positive),
+            ("response_shape", Domain::Positive),
+        ]
+    }
+
+    fn posterior(&self) -> &'static [Parameter] {
+        GammaPoisson.posterior()
+    }
+
+    fn update(&self, prior: &[f64], data: &Summary) -> Option<Parameters> {
+        Some([prior[0] + prior[2] * data.weight, prior[1] + data.total, 0.0, 0.0])
+    }
+
+    fn marginal(&self, parameters: &Parameters) -> Marginal {
+        GammaPoisson.marginal(parameters)
+    }
+}

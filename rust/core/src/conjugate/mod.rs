@@ -1,0 +1,86 @@
+//! One-parameter conjugate models. A new family is a file here and an entry in [`FAMILIES`].
+
+mod beta_binomial;
+mod flat;
+mod gamma_gamma;
+mod gamma_poisson;
+mod normal_gamma;
+mod normal_normal;
+
+pub use beta_binomial::BetaBinomial;
+pub use flat::Flat;
+pub use gamma_gamma::GammaGamma;
+pub use gamma_poisson::GammaPoisson;
+pub use normal_gamma::NormalGamma;
+pub use normal_normal::NormalNormal;
+
+use crate::dist::Marginal;
+use crate::domain::Domain;
+
+pub const FAMILIES: [&dyn Conjugate; 6] =
+    [&NormalGamma, &Flat, &BetaBinomial, &GammaPoisson, &GammaGamma, &NormalNormal];
+
+/// A posterior's own parameters, in the order of [`Conjugate::posterior`]; the rest are zero.
+pub type Parameters = [f64; 4];
+
+/// A parameter's name and the values it may take.
+pub type Parameter = (&'static str, Domain);
+
+/// The sufficient statistics of one group.
+#[derive(Debug, Clone, Copy, Default)]
+pub struct Summary {
+    /// Observations.
+    pub n: f64,
+    /// The sum of the weights, trials or exposures.
+    pub weight: f64,
+    /// The weighted sum: `weight` times `mean`.
+    pub total: f64,
+    pub mean: f64,
+    /// The weighted sum of squares about `mean`.
+    pub squares: f64,
+}
+
+impl Summary {
+    #[inline]
+    pub fn from_mean(n: f64, weight: f64, mean: f64, squares: f64) -> Self {
+        Self { n, weight, total: weight * mean, mean, squares }
+    }
+
+    #[inline]
+    pub fn from_total(n: f64, weight: f64, total: f64, squares: f64) -> Self {
+        let mean = if weight == 0.0 { 0.0 } else { total / weight };
+        Self { n, weight, total, mean, squares }
+    }
+}
+
+/// A prior and a likelihood whose posterior has a closed form.
+pub trait Conjugate: Sync {
+    fn name(&self) -> &'static str;
+
+    fn prior(&self) -> &'static [Parameter];
+
+    fn posterior(&self) -> &'static [Parameter];
+
+    /// The posterior, or `None` if it is improper. All inputs are finite and within their domains.
+    fn update(&self, prior: &[f64], data: &Summary) -> Option<Parameters>;
+
+    /// The distribution of the mean, proportion or rate.
+    fn marginal(&self, parameters: &Parameters) -> Marginal;
+}
+
+pub fn family_named(name: &str) -> Option<&'static dyn Conjugate> {
+    FAMILIES.into_iter().find(|family| family.name() == name)
+}
+
+/// The family whose posterior has exactly these parameters beside the summary fields.
+pub fn family_with_fields(fields: &[&str]) -> Option<&'static dyn Conjugate> {
+    let is_own = |name: &str| !SUMMARY_FIELDS.contains(&name);
+    FAMILIES.into_iter().find(|family| {
+        let names = || family.posterior().iter().map(|(name, _)| *name);
+        names().all(|name| fields.contains(&name))
+            && fields.iter().all(|field| !is_own(field) || names().any(|name| name == *field))
+    })
+}
+
+/// The fields that every posterior column starts with.
+pub const SUMMARY_FIELDS: [&str; 5] = ["n", "mean", "sd", "lower", "upper"];

@@ -1,0 +1,51 @@
+//! A Normal mean with unknown noise: 1 / sigma² ~ Gamma(shape, rate), mean ~ N(m, sigma² / n0).
+
+use super::normal_normal::blend;
+use super::{Conjugate, Parameter, Parameters, Summary};
+use crate::dist::{Marginal, StudentT};
+use crate::domain::Domain;
+
+pub struct NormalGamma;
+
+impl Conjugate for NormalGamma {
+    fn name(&self) -> &'static str {
+        "normal_gamma"
+    }
+
+    fn prior(&self) -> &'static [Parameter] {
+        // A flat posterior of equal values has a rate of zero, and may be the next prior.
+        &[
+            ("mean", Domain::Real),
+            ("n0", Domain::Positive),
+            ("shape", Domain::Positive),
+            ("rate", Domain::NonNegative),
+        ]
+    }
+
+    fn posterior(&self) -> &'static [Parameter] {
+        &[
+            ("location", Domain::Real),
+            ("n0", Domain::Positive),
+            ("shape", Domain::Positive),
+            ("rate", Domain::NonNegative),
+        ]
+    }
+
+    fn update(&self, prior: &[f64], data: &Summary) -> Option<Parameters> {
+        let (mean, n0, shape, rate) = (prior[0], prior[1], prior[2], prior[3]);
+        let gap = data.mean - mean;
+        let conflict = n0 * (data.weight / (n0 + data.weight)) * gap * gap;
+        Some([
+            blend(mean, data.mean, data.weight / n0),
+            n0 + data.weight,
+            shape + 0.5 * data.n,
+            rate + 0.5 * (data.squares + conflict),
+        ])
+    }
+
+    fn marginal(&self, parameters: &Parameters) -> Marginal {
+        let [location, n0, shape, rate] = *parameters;
+        let scale = (rate / shape).sqrt() / n0.sqrt();
+        Marginal::StudentT(StudentT { df: 2.0 * shape, location, scale })
+    }
+}

@@ -1,0 +1,115 @@
+//! Inverts distribution functions in a bounded number of steps.
+
+use super::Tails;
+
+const MAX_STEPS: usize = 200;
+
+/// An interval known to hold a root. Either end may still be infinite.
+pub struct Bracket {
+    pub low: f64,
+    pub high: f64,
+}
+
+impl Bracket {
+    /// Moves one end to `at`, and returns `proposal` if it lies inside, or else a safe step.
+    fn step(&mut self, at: f64, root_is_above: bool, proposal: f64) -> f64 {
+        *(if root_is_above { &mut self.low } else { &mut self.high }) = at;
+        if proposal > self.low && proposal < self.high {
+            proposal
+        } else if self.low.is_finite() && self.high.is_finite() {
+            self.low.midpoint(self.high)
+        } else {
+            at + at.abs().max(1.0) * if root_is_above { 1.0 } else { -1.0 }
+        }
+    }
+}
+
+/// Newton's method inside a bracket, for an increasing function given as `(value, slope)`.
+/// It stops once a Newton step is below `tolerance`, which leaves an error of about its square.
+pub fn increasing_root(
+    mut function: impl FnMut(f64) -> (f64, f64),
+    mut bracket: Bracket,
+    start: f64,
+    tolerance: f64,
+) -> f64 {
+    let mut x = start.max(bracket.low).min(bracket.high);
+    let mut last_move = f64::INFINITY;
+    for _ in 0..MAX_STEPS {
+        let (value, slope) = function(x);
+        let step = -value / slope;
+        if value == 0.0 {
+            return x;
+        }
+        if step.abs() <= tolerance && slope.is_finite() && step.abs() < 0.1 * last_move {
+            return x + step;
+        }
+        // Bisect when Newton's method is not at least halving its steps.
+        let converging = step.abs() <= 0.5 * last_move;
+        let next = bracket.step(x, value < 0.0, if converging { x + step } else { f64::NAN });
+        if next == x || bracket.high - bracket.low < 1e-6 * tolerance {
+            return next;
+        }
+        (last_move, x) = ((next - x).abs(), next);
+    }
+    x
+}
+
+/// A distribution near one point.
+pub struct Local {
+    pub tails: Tails,
+    pub density: f64,
+    /// The first three derivatives of the log density.
+    pub log_slopes: [f64; 3],
+}
+
+/// The quantile of a log-concave density, as Beta is in the logit and Gamma in the log.
+///
+/// The log of either tail is then concave too, so Newton's method on it converges from anywhere.
+/// Near the root its Taylor series is reverted to fourth order: a good `start` needs one evaluation.
+#[inline(always)]
+pub fn log_concave_quantile(local: impl Fn(f64) -> Local, target: Tails, start: f64) -> f64 {
+    let lower = target.below <= target.above;
+    let mut bracket = Bracket { low: f64::NEG_INFINITY, high: f64::INFINITY };
+    let mut u = start;
+    for _ in 0..MAX_STEPS {
+        let Local { tails, density, log_slopes: [s0, s1, s2] } = local(u);
+        let (excess, hazard) = match lower {
+            true => ((tails.below / target.below).ln(), density / tails.below),
+            false => ((tails.above / target.above).ln(), -density / tails.above),
+        };
+        let newton = -excess / hazard;
+        // The second to fourth derivatives of the log tail, each over the first.
+        let second = s0 - hazard;
+        let bend = s1 - hazard * second;
+        let third = second * second + bend;
+        let fourth = second * (third + 2.0 * bend) + s2 - hazard * third;
+        let e2 = second / 2.0 * newton;
+        let e3 = third / 6.0 * newton * newton;
+        let e4 = fourth / 24.0 * newton * newton * newton;
+        let within = |e: f64| e2.abs() < e && e3.abs() < e * e && e4.abs() < e * e * e;
+        let series = 1.0 - e2 + (2.0 * e2 * e2 - e3) + (5.0 * e2 * (e3 - e2 * e2) - e4);
+        let proposal = u + newton * if within(0.3) { series } else { 1.0 };
+        if (within(2e-3) && newton.abs() < 0.02) || proposal == u {
+            return proposal;
+        }
+        let next = bracket.step(u, (excess < 0.0) == lower, proposal);
+        if next == u {
+            break;
+        }
+        u = next;
+    }
+    u
+}
+
+/// Below this logit or log, a lower tail is exactly a power law and its argument nears underflow.
+pub const POWER_LAW: f64 = -600.0;
+
+/// A lower tail of `exp(shape * u - log_constant) / shape`.
+pub fn power_law(shape: f64, log_constant: f64, u: f64) -> Local {
+    let log_below = shape * u - log_constant - shape.ln();
+    Local {
+        tails: Tails::new(log_below.exp(), -log_below.exp_m1()),
+        density: shape * log_below.exp(),
+        log_slopes: [shape, 0.0, 0.0],
+    }
+}

@@ -1,0 +1,162 @@
+//! A cross-product matrix as U'DU, with U unit upper triangular: QR without square roots.
+//!
+//! Both are packed by rows into one triangle of width `m`, with D on the diagonal. Read another
+//! way, a factor is `m` weighted rows (row i of U, with weight D_i) that stand for all the data.
+
+use std::ops::Range;
+
+use super::Real;
+
+#[inline(always)]
+pub const fn size(m: usize) -> usize {
+    m * (m + 1) / 2
+}
+
+/// The position of the diagonal entry of row `i`.
+#[inline(always)]
+pub const fn diagonal(m: usize, i: usize) -> usize {
+    i * (2 * m + 1 - i) / 2
+}
+
+/// The positions of row `i`, from its diagonal on.
+#[inline(always)]
+pub const fn row(m: usize, i: usize) -> Range<usize> {
+    diagonal(m, i)..diagonal(m, i) + m - i
+}
+
+/// Factors a packed symmetric matrix of at most `rank` in place; `scratch` holds `m` values.
+/// A pivot lost in rounding becomes zero, and the first such row is returned.
+#[inline(always)]
+pub fn factorise<T: Real>(
+    m: usize,
+    matrix: &mut [T],
+    mut rank: f64,
+    scratch: &mut [f64],
+) -> Option<usize> {
+    let mut first_lost = None;
+    for i in 0..m {
+        scratch[i] = matrix[diagonal(m, i)].high();
+    }
+    for i in 0..m {
+        let (own, mut below) = matrix[diagonal(m, i)..].split_at_mut(m - i);
+        let pivot = own[0];
+        if rank < 1.0 || pivot.high() <= T::NOISE * scratch[i] {
+            if rank >= 1.0 && scratch[i] != 0.0 {
+                first_lost = first_lost.or(Some(i));
+            }
+            own.fill(T::default());
+            continue;
+        }
+        rank -= 1.0;
+        for j in 1..m - i {
+            let (target, rest) = below.split_at_mut(m - i - j);
+            below = rest;
+            let multiplier = own[j] / pivot;
+            if multiplier.high() != 0.0 {
+                for (target, &source) in target.iter_mut().zip(&own[j..]) {
+                    *target = *target - multiplier * source;
+                }
+            }
+            own[j] = multiplier;
+        }
+    }
+    first_lost
+}
+
+/// Adds one weighted row, zero before `first`, by Gentleman's (1973) rotations. It is overwritten.
+#[inline(always)]
+pub fn add_row<T: Real>(m: usize, factor: &mut [T], first: usize, values: &mut [T], mut weight: T) {
+    for i in first..m {
+        let lead = values[i];
+        let gain = weight * lead * lead;
+        if gain.high() == 0.0 {
+            continue;
+        }
+        let own = &mut factor[row(m, i)];
+        let pivot = own[0] + gain;
+        let (keep, take) = (own[0] / pivot, weight * lead / pivot);
+        own[0] = pivot;
+        weight = weight * keep;
+        for (entry, value) in own[1..].iter_mut().zip(&mut values[i + 1..m]) {
+            (*entry, *value) = (keep * *entry + take * *value, *value - lead * *entry);
+        }
+    }
+}
+
+/// Adds all the rows of `other`; `scratch` holds `m` values.
+#[inline(always)]
+pub fn add_factor<T: Real, S: Copy + Into<T>>(
+    m: usize,
+    factor: &mut [T],
+    other: &[S],
+    scratch: &mut [T],
+) {
+    for i in 0..m {
+        let source = &other[row(m, i)];
+        for (value, &entry) in scratch[i..m].iter_mut().zip(source) {
+            *value = entry.into();
+        }
+        let weight = std::mem::replace(&mut scratch[i], T::from(1.0));
+        add_row(m, factor, i, scratch, weight);
+    }
+}
+
+/// Column `j` of the inverse of U, down to its diagonal: minus the coefficients of column `j`
+/// regressed on those before it, and then 1.
+#[inline(always)]
+pub fn inverse_column<T: Real>(m: usize, factor: &[T], j: usize, out: &mut [T]) {
+    out[j] = T::from(1.0);
+    for i in (0..j).rev() {
+        let entries = factor[row(m, i)][1..].iter().zip(&out[i + 1..=j]);
+        out[i] = entries.fold(T::default(), |sum, (&entry, &value)| sum - entry * value);
+    }
+}
+
+/// The diagonal of U'DU: each column's sum of squares.
+#[inline(always)]
+pub fn column_squares<T: Real>(m: usize, factor: &[T], out: &mut [f64]) {
+    out[..m].fill(0.0);
+    for i in 0..m {
+        let own = &factor[row(m, i)];
+        out[i] += own[0].high();
+        for (sum, entry) in out[i + 1..m].iter_mut().zip(&own[1..]) {
+            *sum += own[0].high() * entry.high() * entry.high();
+        }
+    }
+}
+
+/// The sum of squares that cancels to leave a pivot, given its [`inverse_column`].
+#[inline(always)]
+pub fn cancelled<T: Real>(inverse: &[T], squares: &[f64]) -> f64 {
+    let terms = inverse.iter().zip(squares);
+    terms.fold(0.0, |sum, (entry, square)| sum + entry.high() * square * entry.high())
+}
+
+/// The residual sum of squares of the last column at these coefficients for the others.
+pub fn residual_squares<T: Real>(m: usize, factor: &[T], coefficients: &[T]) -> f64 {
+    let squares = (0..m - 1).map(|i| {
+        let own = &factor[row(m, i)];
+        let terms = own[1..].iter().zip(&coefficients[i + 1..m - 1]);
+        let residual = terms.fold(own[m - 1 - i] - coefficients[i], |sum, (&u, &b)| sum - u * b);
+        own[0].high() * residual.high() * residual.high()
+    });
+    squares.sum::<f64>() + factor[size(m) - 1].high()
+}
+
+/// The upper triangular square root of U'DU, as a full row-major matrix.
+pub fn root<T: Real>(m: usize, factor: &[T], out: &mut [f64]) {
+    out.fill(0.0);
+    for i in 0..m {
+        let own = &factor[row(m, i)];
+        let scale = own[0].high().sqrt();
+        out[i * m + i] = scale;
+        for (value, entry) in out[i * m + i + 1..].iter_mut().zip(&own[1..]) {
+            *value = scale * entry.high();
+        }
+    }
+}
+
+/// The log determinant of the first `count` rows and columns of U'DU.
+pub fn log_determinant<T: Real>(m: usize, factor: &[T], count: usize) -> f64 {
+    (0..count).map(|i| factor[diagonal(m, i)].high().ln()).sum()
+}

@@ -1,0 +1,30 @@
+//! The little dense algebra that runs once per group, on borrowed slices and in either precision.
+
+pub mod factor;
+mod real;
+pub mod svd;
+
+pub use real::{DoubleDouble, Real};
+
+#[inline(always)]
+pub fn dot(a: &[f64], b: &[f64]) -> f64 {
+    a.iter().zip(b).fold(0.0, |sum, (a, b)| sum + a * b)
+}
+
+/// Adds `scale` times `source` to `target`.
+#[inline(always)]
+pub fn add_scaled(target: &mut [f64], scale: f64, source: &[f64]) {
+    for (target, source) in target.iter_mut().zip(source) {
+        *target += scale * source;
+    }
+}
+
+/// The Euclidean length, also where the squares would overflow or underflow.
+#[inline(always)]
+pub fn length(values: &[f64]) -> f64 {
+    let squares = dot(values, values);
+    match (1e-290..1e290).contains(&squares) {
+        true => squares.sqrt(),
+        false => values.iter().fold(0.0, |sum, value| value.hypot(sum)),
+    }
+}

@@ -1,0 +1,148 @@
+//! DIC, its effective number of parameters, and the log evidence, all in closed form.
+
+use std::f64::consts::TAU;
+
+use cdflib::special::{gamma_log, psi};
+
+use super::posterior::{Noise, Posterior};
+use super::solver::Solver;
+use super::{Model, Prior};
+use crate::Result;
+use crate::dist::{Distribution, InverseGamma};
+use crate::linalg::factor;
+use crate::stats::Group;
+use crate::table::{NULL, Table};
+
+/// The posterior means that the deviance needs.
+struct Moments {
+    variance: f64,
+    log_variance: f64,
+    /// Of RSS / sigma².
+    misfit: f64,
+    /// The RSS at the posterior mean of the coefficients.
+    misfit_at_mean: f64,
+}
+
+impl Model<'_> {
+    /// DIC, pD and log evidence, a row for each group.
+    pub fn criteria(&self) -> Result<Table> {
+        let m = self.terms() + 1;
+        self.table(3, 1, |groups, solver, sink| {
+            let mut scratch = vec![0.0; factor::size(m) + m];
+            for group in groups.map(|index| self.stats.group(index)) {
+                let posterior = solver.solve(m - 1, group);
+                sink.push(&match posterior.status.filler() {
+                    Some(filler) => [filler; 3],
+                    None => self.criteria_of(group, &posterior, solver, &mut scratch),
+                });
+            }
+        })
+    }
+
+    fn criteria_of(
+        &self,
+        group: Group,
+        posterior: &Posterior,
+        solver: &Solver,
+        scratch: &mut [f64],
+    ) -> [f64; 3] {
+        if group.n == 0.0 {
+            return [0.0; 3];
+        }
+        let constant = group.n * TAU.ln() - group.log_weights;
+        let evidence =
+            self.log_evidence(group, posterior, solver).map_or(NULL, |log| log - 0.5 * constant);
+        let moments = self.moments(group, posterior, solver, scratch);
+        if moments.variance == 0.0 || moments.variance == f64::INFINITY {
+            return [NULL, NULL, evidence];
+        }
+        let mean_deviance = constant + group.n * moments.log_variance + moments.misfit;
+        let parameters = group.n * (moments.log_variance - moments.variance.ln())
+            + (moments.misfit - moments.misfit_at_mean / moments.variance);
+        [mean_deviance + parameters, parameters, evidence]
+    }
+
+    fn moments(
+        &self,
+        group: Group,
+        posterior: &Posterior,
+        solver: &Solver,
+        scratch: &mut [f64],
+    ) -> Moments {
+        let mut fit = || self.misfit_and_trace(group, solver, scratch);
+        match &posterior.noise {
+            Noise::Known { sigma } => {
+                let ((misfit_at_mean, trace), variance) = (fit(), sigma * sigma);
+                Moments {
+                    variance,
+                    log_variance: variance.ln(),
+                    misfit: (misfit_at_mean + trace) / variance,
+                    misfit_at_mean,
+                }
+            }
+            Noise::Conjugate(noise @ InverseGamma { shape, rate }) => {
+                let (misfit_at_mean, trace) = fit();
+                let misfit = misfit_at_mean / rate * shape + trace;
+                Moments {
+                    variance: noise.mean(),
+                    log_variance: rate.ln() - psi(*shape),
+                    misfit,
+                    misfit_at_mean,
+                }
+            }
+            Noise::Independent(posterior) => {
+                let (misfit, misfit_at_mean) = posterior.misfits();
+                Moments {
+                    variance: posterior.noise_mean(),
+                    log_variance: posterior.expect(f64::ln),
+                    misfit,
+                    misfit_at_mean,
+                }
+            }
+        }
+    }
+
+    /// The RSS at the locations, and the trace of X'WX times the loadings' cross-products.
+    fn misfit_and_trace(&self, group: Group, solver: &Solver, scratch: &mut [f64]) -> (f64, f64) {
+        let (p, m) = (self.terms(), self.terms() + 1);
+        if matches!(self.prior, Prior::Flat) {
+            return (group.high[factor::size(m) - 1], p as f64);
+        }
+        let (packed, form) = scratch.split_at_mut(factor::size(m));
+        form.fill(0.0);
+        group.load(&form[..p], packed);
+        let forms = solver.forms(p);
+        (0..p).fold((packed[factor::size(m) - 1], 0.0), |(misfit, trace), i| {
+            let row = &packed[factor::row(m, i)];
+            form.copy_from_slice(forms.coefficient(i));
+            (i + 1..p)
+                .for_each(|j| crate::linalg::add_scaled(form, row[j - i], forms.coefficient(j)));
+            let (residual, spread) = (row[p - i] - form[0], crate::linalg::length(&form[1..]));
+            (misfit + row[0] * residual * residual, trace + row[0] * spread * spread)
+        })
+    }
+
+    /// The log evidence without the likelihood's constant; `None` under an improper prior.
+    fn log_evidence(&self, group: Group, posterior: &Posterior, solver: &Solver) -> Option<f64> {
+        let normaliser = |shape: f64, rate: f64| shape * rate.ln() - gamma_log(shape);
+        let contraction =
+            |prior: &super::Gaussian| -0.5 * (prior.log_determinant + solver.log_precision(group));
+        Some(match (self.prior, &posterior.noise) {
+            (Prior::KnownNoise { coefficients, sigma }, _) => {
+                let misfit = group.n * (posterior.residual_variance / (sigma * sigma));
+                contraction(coefficients) - group.n * sigma.ln() - 0.5 * misfit
+            }
+            (Prior::Conjugate { coefficients, shape, rate }, Noise::Conjugate(noise)) => {
+                contraction(coefficients) + normaliser(*shape, *rate)
+                    - normaliser(noise.shape, noise.rate)
+            }
+            (Prior::KnownCoefficients { shape, rate, .. }, Noise::Conjugate(noise)) => {
+                normaliser(*shape, *rate) - normaliser(noise.shape, noise.rate)
+            }
+            (Prior::Independent { shape, rate, .. }, Noise::Independent(noise)) => {
+                normaliser(*shape, *rate) - noise.shape * (noise.unit.ln() + 1.0) + noise.log_mass
+            }
+            _ => return None,
+        })
+    }
+}

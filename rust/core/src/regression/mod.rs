@@ -1,0 +1,73 @@
+//! The Normal linear model: posteriors from [`Stats`], and every answer drawn from them.
+
+mod criteria;
+mod independent;
+mod noise;
+mod posterior;
+mod predict;
+mod prior;
+mod sampler;
+mod solver;
+mod summary;
+
+pub use posterior::Status;
+pub use predict::{NewRows, Prediction};
+pub use prior::{Gaussian, Prior};
+
+use std::ops::Range;
+
+use crate::stats::Stats;
+use crate::table::{self, Sink, Table};
+use crate::{Error, Result};
+use solver::Solver;
+
+/// A posterior for each group. None is stored: solving one costs about as much as fetching it.
+#[derive(Clone, Copy)]
+pub struct Model<'a> {
+    stats: &'a Stats,
+    prior: &'a Prior,
+}
+
+impl<'a> Model<'a> {
+    pub fn new(stats: &'a Stats, prior: &'a Prior) -> Result<Self> {
+        match prior.terms().is_none_or(|terms| terms == stats.layout().terms) {
+            true => Ok(Self { stats, prior }),
+            false => Err(Error::Size("the prior and the model differ in their number of terms")),
+        }
+    }
+
+    pub fn terms(&self) -> usize {
+        self.stats.layout().terms
+    }
+
+    pub fn status(&self, group: usize) -> Status {
+        self.solver().solve(self.terms(), self.stats.group(group)).status
+    }
+
+    fn solver(&self) -> Solver<'a> {
+        Solver::new(self.stats.layout(), self.prior)
+    }
+
+    /// A rough cost of solving one group, in nanoseconds.
+    fn cost(&self) -> usize {
+        let p = self.terms();
+        match self.prior {
+            Prior::Independent { .. } => 10_000 * p + 10 * p.pow(3),
+            _ => 20 + 10 * p * p + p.pow(3),
+        }
+    }
+
+    /// A table with `rows_each` rows for each group.
+    fn table(
+        &self,
+        width: usize,
+        rows_each: usize,
+        fill: impl Fn(Range<usize>, &mut Solver, &mut Sink) + Sync,
+    ) -> Result<Table> {
+        let tasks = table::tasks(self.stats.groups(), self.cost() + 20 * rows_each, rows_each);
+        table::build(width, tasks, |groups, sink| {
+            fill(groups, &mut self.solver(), sink);
+            Ok(())
+        })
+    }
+}

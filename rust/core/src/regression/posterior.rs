@@ -1,0 +1,169 @@
+//! One group's posterior: each coefficient is a location plus loadings on independent factors.
+
+use super::independent::IndependentPosterior;
+use crate::dist::{
+    Component, Describer, Distribution, InverseGamma, Marginal, Mixture, Normal, StudentT,
+};
+use crate::linalg::{add_scaled, dot, length};
+use crate::table::{NULL, is_null};
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Status {
+    Proper,
+    /// Under the flat prior, no more observations than terms.
+    TooFewRows,
+    /// Under the flat prior, this term is a combination of those before it.
+    Collinear(usize),
+    /// This column holds NaN or infinity; the response comes after the terms.
+    Undefined(usize),
+}
+
+impl Status {
+    /// What every answer is when there is no posterior.
+    #[inline(always)]
+    pub(super) fn filler(self) -> Option<f64> {
+        match self {
+            Self::Proper => None,
+            Self::Undefined(_) => Some(f64::NAN),
+            _ => Some(NULL),
+        }
+    }
+}
+
+/// The posterior of sigma², which also sets the distribution of the factors.
+pub enum Noise {
+    /// The factors are standard Normal.
+    Known {
+        sigma: f64,
+    },
+    /// The factors are Normal with variance sigma².
+    Conjugate(InverseGamma),
+    Independent(Box<IndependentPosterior>),
+}
+
+pub struct Posterior {
+    pub status: Status,
+    pub noise: Noise,
+    /// The mean square by which residuals are standardised.
+    pub residual_variance: f64,
+}
+
+/// A view of the linear forms of a posterior, each a location followed by `p` loadings.
+///
+/// There is one for each coefficient and one for the fitted value at the origin of the data, and
+/// then that origin. Working from there, a prediction loses nothing to a large offset.
+#[derive(Clone, Copy)]
+pub struct Forms<'a> {
+    pub p: usize,
+    pub values: &'a [f64],
+}
+
+impl<'a> Forms<'a> {
+    pub const fn size(p: usize) -> usize {
+        (p + 1) * (p + 1) + p
+    }
+
+    #[inline(always)]
+    pub fn coefficient(self, term: usize) -> &'a [f64] {
+        &self.values[term * (self.p + 1)..][..=self.p]
+    }
+
+    /// Writes the form of the combination with these weights, one per term.
+    #[inline(always)]
+    pub fn combine(self, weights: &[f64], out: &mut [f64]) {
+        let origin = &self.values[(self.p + 1) * (self.p + 1)..][..self.p];
+        crate::column::convert(self.coefficient(self.p), out, |value| weights[0] * value);
+        for term in 1..self.p {
+            let weight = weights[term] - weights[0] * origin[term];
+            if weight != 0.0 {
+                add_scaled(out, weight, self.coefficient(term));
+            }
+        }
+    }
+}
+
+/// The distribution of a linear form.
+pub enum Linear<'a> {
+    Simple(Marginal),
+    Mixture(Mixture<'a>),
+}
+
+impl Linear<'_> {
+    #[inline(always)]
+    pub fn describe(&self, describer: &mut Describer) -> [f64; 4] {
+        match self {
+            Self::Simple(marginal) => describer.describe(marginal),
+            Self::Mixture(mixture) => describer.describe(mixture),
+        }
+    }
+
+    pub fn as_distribution(&self) -> &dyn Distribution {
+        match self {
+            Self::Simple(marginal) => marginal,
+            Self::Mixture(mixture) => mixture,
+        }
+    }
+}
+
+impl Noise {
+    /// The distribution of `form` plus independent noise of variance `extra` times sigma².
+    #[inline(always)]
+    pub fn marginal<'a>(
+        &self,
+        form: &[f64],
+        extra: f64,
+        components: &'a mut Vec<Component>,
+    ) -> Linear<'a> {
+        let spread = |noise: f64| match extra == 0.0 {
+            true => length(&form[1..]),
+            false => length(&[length(&form[1..]), noise * extra.sqrt()]),
+        };
+        match self {
+            Self::Known { sigma } => {
+                Linear::Simple(Marginal::Normal(Normal { mean: form[0], sd: spread(*sigma) }))
+            }
+            Self::Conjugate(InverseGamma { shape, rate }) => {
+                Linear::Simple(Marginal::StudentT(StudentT {
+                    df: 2.0 * shape,
+                    location: form[0],
+                    scale: (rate / shape).sqrt() * spread(1.0),
+                }))
+            }
+            Self::Independent(posterior) => {
+                Linear::Mixture(posterior.mixture(form, extra, components))
+            }
+        }
+    }
+
+    /// The centre of `form`, and its variance given sigma as a share of sigma².
+    #[inline(always)]
+    pub fn centre_and_leverage(&self, form: &[f64]) -> (f64, f64) {
+        match self {
+            Self::Known { sigma } => (form[0], (length(&form[1..]) / sigma).powi(2)),
+            Self::Conjugate(_) => (form[0], dot(&form[1..], &form[1..])),
+            Self::Independent(posterior) => posterior.centre_and_leverage(form),
+        }
+    }
+
+    /// Writes the row-major covariance of the coefficients.
+    pub fn covariance(&self, forms: Forms, out: &mut [f64]) {
+        let scale = match self {
+            Self::Known { .. } => 1.0,
+            Self::Conjugate(noise) if noise.shape <= 0.5 && noise.rate > 0.0 => NULL,
+            Self::Conjugate(noise) => noise.mean(),
+            Self::Independent(posterior) => return posterior.covariance(forms, out),
+        };
+        for (index, value) in out.iter_mut().enumerate() {
+            let (i, j) = (index / forms.p, index % forms.p);
+            let product = dot(&forms.coefficient(i)[1..], &forms.coefficient(j)[1..]);
+            *value = match scale {
+                _ if is_null(scale) => NULL,
+                _ if product == 0.0 && scale.is_finite() => 0.0,
+                // Where variances diverge, covariances do not exist.
+                f64::INFINITY if i != j => NULL,
+                f64::INFINITY if product == 0.0 => 0.0,
+                _ => scale * product,
+            };
+        }
+    }
+}

@@ -1,0 +1,219 @@
+//! The update: the prior's imaginary rows join the data's, and back-substitution does the rest.
+
+use super::independent::IndependentPosterior;
+use super::posterior::{Forms, Noise, Posterior, Status};
+use super::prior::{Gaussian, Prior};
+use crate::dist::InverseGamma;
+use crate::linalg::{DoubleDouble, Real, factor};
+use crate::stats::{Group, Layout};
+
+/// A term is collinear when what is left of it is this small beside the spread that cancelled...
+const COLLINEAR_SPREAD: f64 = 1e-11;
+/// ...or beside the size of the values, which is to say within their rounding.
+const COLLINEAR_SIZE: f64 = 1e-15;
+
+/// Buffers in one precision.
+struct Workspace<T> {
+    factor: Vec<T>,
+    column: Vec<T>,
+}
+
+impl<T: Real> Workspace<T> {
+    fn new(m: usize) -> Self {
+        Self { factor: vec![T::default(); factor::size(m)], column: vec![T::default(); m] }
+    }
+}
+
+/// Solves group after group without allocating.
+pub struct Solver<'a> {
+    update: Update<'a>,
+    fast: Workspace<f64>,
+    precise: Workspace<DoubleDouble>,
+}
+
+struct Update<'a> {
+    layout: Layout,
+    prior: &'a Prior,
+    forms: Vec<f64>,
+    zeros: Vec<f64>,
+    scratch: Vec<f64>,
+}
+
+impl<'a> Solver<'a> {
+    pub fn new(layout: Layout, prior: &'a Prior) -> Self {
+        let m = layout.width();
+        let forms = vec![0.0; Forms::size(layout.terms)];
+        let update = Update { layout, prior, forms, zeros: vec![0.0; m], scratch: vec![0.0; m] };
+        Self { update, fast: Workspace::new(m), precise: Workspace::new(m) }
+    }
+
+    /// The forms of the group last solved. `p` is passed so that a constant can unroll the loops.
+    #[inline(always)]
+    pub fn forms(&self, p: usize) -> Forms<'_> {
+        Forms { p, values: &self.update.forms[..Forms::size(p)] }
+    }
+
+    #[inline(always)]
+    pub fn solve(&mut self, p: usize, group: Group) -> Posterior {
+        match group.low {
+            None => self.update.run(p, group, &mut self.fast),
+            Some(_) => self.solve_precisely(group),
+        }
+    }
+
+    #[inline(never)]
+    fn solve_precisely(&mut self, group: Group) -> Posterior {
+        crate::simd::arch().dispatch(
+            #[inline(always)]
+            || self.update.run(self.update.layout.terms, group, &mut self.precise),
+        )
+    }
+
+    /// The log determinant of the posterior precision of `group`, the one last solved.
+    pub fn log_precision(&self, group: Group) -> f64 {
+        let p = self.update.layout.terms;
+        match group.low {
+            None => factor::log_determinant(p + 1, &self.fast.factor, p),
+            Some(_) => factor::log_determinant(p + 1, &self.precise.factor, p),
+        }
+    }
+}
+
+impl Update<'_> {
+    #[inline(always)]
+    fn run<T: Real>(&mut self, p: usize, group: Group, work: &mut Workspace<T>) -> Posterior {
+        let (m, n) = (p + 1, group.n);
+        let failed = |status| Posterior {
+            status,
+            noise: Noise::Known { sigma: f64::NAN },
+            residual_variance: f64::NAN,
+        };
+        if let Some(column) = group.undefined_column(m) {
+            return failed(Status::Undefined(column));
+        }
+        let (packed, column) = (&mut work.factor[..factor::size(m)], &mut work.column[..m]);
+        let conjugate = |shape: f64, rate: f64, misfit: f64, freedom: f64| Posterior {
+            status: Status::Proper,
+            noise: Noise::Conjugate(InverseGamma {
+                shape: shape + 0.5 * freedom,
+                rate: rate + 0.5 * misfit,
+            }),
+            residual_variance: misfit / freedom,
+        };
+        // A proper prior is stated about zero; only the flat one can stay at the data's origin.
+        let is_flat = matches!(self.prior, Prior::Flat);
+        group.load(if is_flat { &group.origin[..p] } else { &self.zeros[..p] }, packed);
+        match self.prior {
+            Prior::Flat if n <= p as f64 => failed(Status::TooFewRows),
+            Prior::Flat => match self.substitute(p, packed, column, Some(&group.origin[..p])) {
+                Some(term) => failed(Status::Collinear(term)),
+                None => conjugate(0.0, 0.0, packed[factor::size(m) - 1].high(), n - p as f64),
+            },
+            Prior::KnownNoise { coefficients, sigma } => {
+                for position in (0..m).map(|i| factor::diagonal(m, i)) {
+                    packed[position] = packed[position] / T::from(sigma * sigma);
+                }
+                let misfit = self.add_prior(p, coefficients, packed, column);
+                let residual_variance = sigma * sigma * misfit / n;
+                Posterior {
+                    status: Status::Proper,
+                    noise: Noise::Known { sigma: *sigma },
+                    residual_variance,
+                }
+            }
+            Prior::Conjugate { coefficients, shape, rate } => {
+                conjugate(*shape, *rate, self.add_prior(p, coefficients, packed, column), n)
+            }
+            Prior::KnownCoefficients { coefficients, shape, rate } => {
+                crate::column::convert(coefficients, column, T::from);
+                coefficients
+                    .iter()
+                    .enumerate()
+                    .for_each(|(term, &value)| self.forms[term * m] = value);
+                self.forms[p * m] = coefficients[0];
+                conjugate(*shape, *rate, factor::residual_squares(m, packed, column), n)
+            }
+            Prior::Independent { coefficients, shape, rate } => {
+                let mut root = vec![0.0; m * m];
+                factor::root(m, packed, &mut root);
+                let posterior = IndependentPosterior::new(
+                    coefficients,
+                    (*shape, *rate),
+                    n,
+                    &root,
+                    &mut self.forms,
+                );
+                self.forms.copy_within(..m, p * m);
+                if !posterior.is_finite() {
+                    return failed(Status::Undefined(p));
+                }
+                let residual_variance = 1.0 / posterior.expect(|variance| 1.0 / variance);
+                Posterior {
+                    status: Status::Proper,
+                    noise: Noise::Independent(Box::new(posterior)),
+                    residual_variance,
+                }
+            }
+        }
+    }
+
+    /// Returns the least sum of squares of the data and the prior together.
+    #[inline(always)]
+    fn add_prior<T: Real>(
+        &mut self,
+        p: usize,
+        prior: &Gaussian,
+        packed: &mut [T],
+        column: &mut [T],
+    ) -> f64 {
+        factor::add_factor(p + 1, packed, &prior.rows, column);
+        self.substitute(p, packed, column, None);
+        packed[factor::size(p + 1) - 1].high()
+    }
+
+    /// Fills the forms. Given the `origin` of a flat fit, it returns the first collinear term.
+    #[inline(always)]
+    fn substitute<T: Real>(
+        &mut self,
+        p: usize,
+        packed: &[T],
+        column: &mut [T],
+        origin: Option<&[f64]>,
+    ) -> Option<usize> {
+        let m = p + 1;
+        let (forms, noise) = (&mut self.forms[..Forms::size(p)], &mut self.scratch[..m]);
+        if let Some(origin) = origin {
+            factor::column_squares(m, packed, noise);
+            noise[0] *= COLLINEAR_SPREAD.powi(2);
+            for j in 1..p {
+                let size = COLLINEAR_SIZE * (origin[j - 1] + packed[j].high());
+                noise[j] = COLLINEAR_SPREAD.powi(2) * noise[j] + packed[0].high() * size * size;
+                forms[m * m + j] = origin[j - 1];
+            }
+        }
+        for j in 0..m {
+            factor::inverse_column(m, packed, j, column);
+            let pivot = packed[factor::diagonal(m, j)].high();
+            if j < p && origin.is_some() && pivot <= factor::cancelled(&column[..=j], noise) {
+                return Some(j);
+            }
+            // The response's column gives the locations, and each other one a factor's loadings.
+            let (slot, scale) = if j == p { (0, -1.0) } else { (j + 1, 1.0 / pivot.sqrt()) };
+            let mut at_origin = column[0];
+            let mut first = column[0];
+            if let Some(origin) = origin {
+                first = (1..=j).fold(first, |sum, k| sum - T::from(origin[k - 1]) * column[k]);
+                if j == p {
+                    at_origin = at_origin - T::from(origin[p - 1]);
+                }
+            }
+            // Adding zero keeps a location of zero from being printed as -0.
+            forms[slot] = scale * first.high() + 0.0;
+            forms[p * m + slot] = scale * at_origin.high();
+            for term in 1..p.min(j + 1) {
+                forms[term * m + slot] = scale * column[term].high() + 0.0;
+            }
+        }
+        None
+    }
+}

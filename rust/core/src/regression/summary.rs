@@ -1,0 +1,99 @@
+//! Exact summaries of the coefficients, their linear combinations and the noise.
+
+use super::Model;
+use super::posterior::Noise;
+use crate::dist::{Describer, Probability};
+use crate::simd::unrolled;
+use crate::table::Table;
+use crate::{Error, Result};
+
+impl Model<'_> {
+    /// n, mean, sd, lower and upper: a row for each group and term.
+    pub fn summary(&self, level: f64) -> Result<Table> {
+        let (p, interval) = (self.terms(), Probability::interval(level)?);
+        self.table(5, p, |groups, solver, sink| {
+            let (mut describer, mut components) = (Describer::new(interval, groups.len()), Vec::new());
+            unrolled!(p in [1 2 3 4 5] => for group in groups.map(|index| self.stats.group(index)) {
+                let posterior = solver.solve(p, group);
+                for term in 0..p {
+                    let form = solver.forms(p).coefficient(term);
+                    let [mean, sd, lower, upper] = match posterior.status.filler() {
+                        Some(filler) => [filler; 4],
+                        None => posterior.noise.marginal(form, 0.0, &mut components).describe(&mut describer),
+                    };
+                    sink.push(&[group.n, mean, sd, lower, upper]);
+                }
+            });
+        })
+    }
+
+    /// Mean, sd, lower and upper of each combination (a row of `weights`), and the probabilities
+    /// below and above its entry of `points`, and the density there.
+    pub fn combinations(&self, weights: &[f64], points: &[f64], level: f64) -> Result<Table> {
+        let (p, interval) = (self.terms(), Probability::interval(level)?);
+        if weights.len() != points.len() * p {
+            return Err(Error::Size("each combination needs a weight for every term"));
+        }
+        self.table(7, points.len(), |groups, solver, sink| {
+            let (mut describer, mut components) =
+                (Describer::new(interval, groups.len()), Vec::new());
+            let mut form = vec![0.0; p + 1];
+            for group in groups {
+                let posterior = solver.solve(p, self.stats.group(group));
+                if let Some(filler) = posterior.status.filler() {
+                    sink.repeat(points.len(), filler);
+                    continue;
+                }
+                for (weights, &point) in weights.chunks_exact(p).zip(points) {
+                    solver.forms(p).combine(weights, &mut form);
+                    let linear = posterior.noise.marginal(&form, 0.0, &mut components);
+                    let [mean, sd, lower, upper] = linear.describe(&mut describer);
+                    let (tails, density) = (
+                        linear.as_distribution().tails(point),
+                        linear.as_distribution().density(point),
+                    );
+                    sink.push(&[mean, sd, lower, upper, tails.below, tails.above, density]);
+                }
+            }
+        })
+    }
+
+    /// Mean, sd, lower and upper of sigma², a row for each group.
+    pub fn dispersion(&self, level: f64) -> Result<Table> {
+        let (p, interval) = (self.terms(), Probability::interval(level)?);
+        self.table(4, 1, |groups, solver, sink| {
+            let mut describer = Describer::new(interval, groups.len());
+            unrolled!(p in [1 2] => for group in groups {
+                let posterior = solver.solve(p, self.stats.group(group));
+                sink.push(&match (posterior.status.filler(), &posterior.noise) {
+                    (Some(filler), _) => [filler; 4],
+                    (_, Noise::Known { sigma }) => [sigma * sigma, 0.0, sigma * sigma, sigma * sigma],
+                    (_, Noise::Conjugate(noise)) => describer.describe(noise),
+                    (_, Noise::Independent(noise)) => match noise.as_inverse_gamma() {
+                        Some(noise) => describer.describe(&noise),
+                        None => {
+                            let [lower, upper] = interval.map(|end| noise.noise_quantile(end));
+                            [noise.noise_mean(), noise.noise_sd(), lower, upper]
+                        }
+                    },
+                });
+            });
+        })
+    }
+
+    /// The covariance matrices of the coefficients, row-major, one group after another.
+    pub fn covariance(&self) -> Result<Vec<f64>> {
+        let p = self.terms();
+        let mut table = self.table(1, p * p, |groups, solver, sink| {
+            for group in groups {
+                let posterior = solver.solve(p, self.stats.group(group));
+                match posterior.status.filler() {
+                    Some(filler) => sink.repeat(p * p, filler),
+                    None => sink
+                        .extend(p * p, |_, out| posterior.noise.covariance(solver.forms(p), out)),
+                }
+            }
+        })?;
+        Ok(table.remove(0))
+    }
+}

@@ -1,0 +1,40 @@
+//! The instruction set, chosen once at run time.
+
+use std::sync::OnceLock;
+
+use pulp::Arch;
+
+/// The widest instructions this processor has; `POLARS_BAYES_SIMD=off` or `avx2` narrows them.
+pub fn arch() -> Arch {
+    static ARCH: OnceLock<Arch> = OnceLock::new();
+    *ARCH.get_or_init(|| match std::env::var("POLARS_BAYES_SIMD").as_deref() {
+        Ok("off") => Arch::Scalar,
+        #[cfg(target_arch = "x86_64")]
+        Ok("avx2") => pulp::x86::V3::try_new().map_or(Arch::Scalar, Arch::V3),
+        _ => Arch::new(),
+    })
+}
+
+/// Asks for the cache line of `values[index]`, which may be out of bounds.
+#[inline(always)]
+pub fn prefetch<T>(values: &[T], index: usize) {
+    let address = values.as_ptr().wrapping_add(index);
+    #[cfg(target_arch = "x86_64")]
+    // SAFETY: a prefetch is a hint that never faults, whatever the address.
+    unsafe {
+        std::arch::x86_64::_mm_prefetch::<{ std::arch::x86_64::_MM_HINT_T0 }>(address.cast());
+    }
+    #[cfg(not(target_arch = "x86_64"))]
+    let _ = address;
+}
+
+/// Evaluates `$body` with `$size` bound to a constant when it is small, so that its loops unroll.
+macro_rules! unrolled {
+    ($size:ident in [$($small:literal)*] => $body:expr) => {
+        match $size {
+            $($small => { let $size = $small; $body })*
+            _ => $body,
+        }
+    };
+}
+pub(crate) use unrolled;

@@ -1,0 +1,92 @@
+//! A design matrix described by its columns, and never built.
+
+use super::Layout;
+use crate::column::Column;
+use crate::{Error, Result};
+
+/// One nonzero entry of each row of the design matrix.
+pub struct Term<'a> {
+    /// The entry; 1 when absent.
+    pub values: Option<Column<'a>>,
+    /// The row's combination of factor levels; 0 when absent.
+    pub cells: Option<Column<'a>>,
+    /// The design column for each cell, if it has one: a baseline level does not.
+    pub columns: Vec<Option<u32>>,
+}
+
+impl<'a> Term<'a> {
+    pub fn numeric(values: Column<'a>, column: usize) -> Self {
+        Self { values: Some(values), cells: None, columns: vec![Some(column as u32)] }
+    }
+}
+
+pub struct Design<'a> {
+    pub(super) layout: Layout,
+    pub(super) rows: usize,
+    pub(super) terms: Vec<Term<'a>>,
+}
+
+impl<'a> Design<'a> {
+    /// Each column but the intercept must belong to exactly one of `terms`.
+    pub fn new(layout: Layout, rows: usize, terms: Vec<Term<'a>>) -> Result<Self> {
+        let mut covered: Vec<u32> =
+            terms.iter().flat_map(|term| term.columns.iter().flatten()).copied().collect();
+        covered.sort_unstable();
+        let is_fixed = |term: &Term| matches!(term.columns[..], [Some(_)]);
+        let design = Self { layout, rows, terms };
+        let consistent = layout.terms > 0
+            && covered.into_iter().eq(u32::from(layout.intercept)..layout.terms as u32)
+            && design.terms.iter().all(|term| term.cells.is_some() || is_fixed(term))
+            && design.sources().all(|column| column.rows() == rows);
+        consistent.then_some(design).ok_or(Error::Size("the terms do not make up the design"))
+    }
+
+    pub fn layout(&self) -> Layout {
+        self.layout
+    }
+
+    pub fn rows(&self) -> usize {
+        self.rows
+    }
+
+    /// The most nonzero entries in a row.
+    pub fn entries(&self) -> usize {
+        self.terms.len() + usize::from(self.layout.intercept)
+    }
+
+    pub(crate) fn sources(&self) -> impl Iterator<Item = &Column<'a>> {
+        self.terms.iter().flat_map(|term| term.values.iter().chain(&term.cells))
+    }
+}
+
+/// A design with its response. A row with a null anywhere, or a zero weight or count, is dropped.
+pub struct Rows<'a> {
+    pub(super) design: Design<'a>,
+    pub(super) response: Column<'a>,
+    /// Precisions, with the name that errors give them.
+    pub(super) weights: Option<(String, Column<'a>)>,
+    /// Repeats, likewise.
+    pub(super) counts: Option<(String, Column<'a>)>,
+}
+
+impl<'a> Rows<'a> {
+    pub fn new(
+        design: Design<'a>,
+        response: Column<'a>,
+        weights: Option<(String, Column<'a>)>,
+        counts: Option<(String, Column<'a>)>,
+    ) -> Result<Self> {
+        let rows = Self { design, response, weights, counts };
+        let consistent = rows.sources().all(|column| column.rows() == rows.design.rows);
+        consistent.then_some(rows).ok_or(Error::Size("the columns differ in length"))
+    }
+
+    pub(super) fn multipliers(&self) -> impl Iterator<Item = &(String, Column<'a>)> {
+        self.weights.iter().chain(&self.counts)
+    }
+
+    pub(super) fn sources(&self) -> impl Iterator<Item = &Column<'a>> {
+        let multipliers = self.multipliers().map(|(_, column)| column);
+        self.design.sources().chain([&self.response]).chain(multipliers)
+    }
+}

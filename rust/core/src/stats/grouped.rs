@@ -1,0 +1,233 @@
+//! Splits the work of summing rows among threads.
+//!
+//! Rows are cut into stripes, whose number depends on the data alone. When many groups would make
+//! stripes costly to merge, threads split the keys instead, and each group is still summed in row
+//! order. So results are the same to the last bit for any thread count and any chunking.
+
+use std::ops::Range;
+
+use super::index::{Index, Share};
+use super::keys::{Keys, Word};
+use super::scan::{Kernel, Router, Routes, scan};
+use super::{Block, Member, Rows, Stats};
+use crate::column::Column;
+use crate::{Error, Result, parallel};
+
+const MAX_STRIPES: usize = 64;
+
+/// Inputs with fewer rows are one task, and are not sampled.
+const MIN_SAMPLED_ROWS: usize = 1 << 14;
+
+/// As many stripes as keep finishing and merging them to a tenth of the work.
+fn stripes(rows: &Rows, kernel: Kernel, groups: usize) -> Vec<Range<usize>> {
+    let (count, m) = (rows.design.rows, rows.design.layout.width());
+    let overhead = 10_000 + groups * (60 + m.pow(3) / 2);
+    let stripes = (count * kernel.cost(rows) / (10 * overhead)).clamp(1, MAX_STRIPES);
+    let size = count.div_ceil(1 << stripes.ilog2()).max(1).next_multiple_of(Block::ROWS);
+    (0..count.max(1)).step_by(size).map(|start| start..count.min(start + size)).collect()
+}
+
+struct Ungrouped;
+
+impl Router for Ungrouped {
+    fn route(&mut self, rows: Range<usize>, routes: &mut Routes) {
+        routes.count = rows.len();
+    }
+
+    fn groups(&self) -> usize {
+        1
+    }
+
+    fn is_ungrouped(&self) -> bool {
+        true
+    }
+}
+
+/// Groups that are runs of rows, given by their boundaries.
+struct Segments<'a>(&'a [usize]);
+
+impl Router for Segments<'_> {
+    fn route(&mut self, rows: Range<usize>, routes: &mut Routes) {
+        routes.count = rows.len();
+        let first = self.0.partition_point(|&start| start <= rows.start) - 1;
+        for (id, bounds) in
+            self.0.windows(2).enumerate().skip(first).take_while(|(_, b)| b[0] < rows.end)
+        {
+            let own = bounds[0].max(rows.start) - rows.start..bounds[1].min(rows.end) - rows.start;
+            routes.ids[own].fill(id as u32);
+        }
+    }
+
+    fn groups(&self) -> usize {
+        self.0.len() - 1
+    }
+
+    fn is_ungrouped(&self) -> bool {
+        self.groups() == 1
+    }
+}
+
+impl Stats {
+    /// All rows as one group.
+    pub fn of(rows: &Rows) -> Result<Self> {
+        let stripes = stripes(rows, Kernel::choose(rows, true), 1);
+        let mut parts = parallel::map(stripes, |stripe| scan(rows, stripe, &mut Ungrouped))?;
+        if parts.len() == 1 {
+            return Ok(parts.remove(0));
+        }
+        let members: Vec<_> =
+            (0..parts.len() as u32).map(|part| Member { part, group: 0 }).collect();
+        Self::combine(&parts.iter().collect::<Vec<_>>(), &members, &[0, members.len()])
+    }
+
+    /// One group for each run of rows between consecutive `bounds`.
+    pub fn by_segment(rows: &Rows, bounds: &[usize]) -> Result<Self> {
+        if !bounds.is_sorted() || bounds.last().is_none_or(|&end| end > rows.design.rows) {
+            return Err(Error::Size("the segments do not fit the rows"));
+        }
+        let (groups, m) = (bounds.len() - 1, rows.design.layout.width());
+        let cost =
+            rows.design.rows / groups.max(1) * Kernel::choose(rows, false).cost(rows) + m.pow(3);
+        let size = parallel::grain(cost);
+        let tasks =
+            (0..groups.max(1)).step_by(size).map(|first| &bounds[first..=groups.min(first + size)]);
+        let parts = parallel::map(tasks.collect(), |bounds: &[usize]| {
+            scan(rows, bounds[0]..bounds[bounds.len() - 1], &mut Segments(bounds))
+        })?;
+        let member =
+            |group: usize| Member { part: (group / size) as u32, group: (group % size) as u32 };
+        let members: Vec<_> = (0..groups).map(member).collect();
+        Self::combine(
+            &parts.iter().collect::<Vec<_>>(),
+            &members,
+            &(0..=groups).collect::<Vec<_>>(),
+        )
+    }
+
+    /// One group for each distinct key, and the first row of each. Numeric keys come out sorted.
+    pub fn by_key(rows: &Rows, columns: &[Column]) -> Result<(Self, Vec<u64>)> {
+        if columns.is_empty() || columns.iter().any(|key| key.rows() != rows.design.rows) {
+            return Err(Error::Size("the keys do not fit the rows"));
+        }
+        let keys = Keys::new(columns);
+        if keys.bits() <= 64 { by_word::<u64>(rows, &keys) } else { by_word::<u128>(rows, &keys) }
+    }
+}
+
+/// Each row's group, numbered in order of appearance, and the first row of each group.
+pub fn number_groups(columns: &[Column]) -> (Vec<u32>, Vec<u64>) {
+    fn number<W: Word>(keys: &Keys, rows: usize) -> (Vec<u32>, Vec<u64>) {
+        let (sample, share) =
+            (Sample::<W>::new(keys, rows), Share { from: W::default(), until: None });
+        let groups = sample.groups().min(rows / 4);
+        let mut index = Index::new(keys, share, sample.window(share, groups, rows), groups);
+        let (mut ids, mut routes) = (Vec::with_capacity(rows), Routes::default());
+        for block in parallel::pieces(0..rows, Block::ROWS) {
+            index.route(block, &mut routes);
+            ids.extend(&routes.ids[..routes.count]);
+        }
+        (ids, index.first_rows)
+    }
+    let (keys, rows) = (Keys::new(columns), columns.iter().map(Column::rows).min().unwrap_or(0));
+    if keys.bits() <= 64 { number::<u64>(&keys, rows) } else { number::<u128>(&keys, rows) }
+}
+
+/// The sorted words of some scattered rows.
+struct Sample<W>(Vec<W>);
+
+impl<W: Word> Sample<W> {
+    fn new(keys: &Keys, rows: usize) -> Self {
+        let size = if rows < MIN_SAMPLED_ROWS { 0 } else { (3 * rows.isqrt() / 2).min(4096) };
+        let word = |draw: usize| {
+            let row = ((u128::from((draw as u64).hash().hash()) * rows as u128) >> 64) as usize;
+            let mut word = [W::default()];
+            keys.read(row..row + 1, &mut word, &mut [W::default()]);
+            word[0]
+        };
+        let mut words: Vec<W> = (0..size).map(word).collect();
+        words.sort_unstable();
+        Self(words)
+    }
+
+    /// Chao's estimate of the number of distinct keys, from those seen once and twice.
+    fn groups(&self) -> usize {
+        let runs = || self.0.chunk_by(|a, b| a == b);
+        let seen = |times: usize| runs().filter(|run| run.len() == times).count();
+        runs().count() + seen(1).pow(2) / (2 * (seen(2) + 1))
+    }
+
+    /// Up to `count` shares of the keys, with about as many rows in each.
+    fn shares(&self, count: usize) -> Vec<Share<W>> {
+        let mut bounds = vec![W::default()];
+        bounds.extend((1..count).filter_map(|share| self.0.get(share * self.0.len() / count)));
+        bounds.dedup();
+        let share =
+            |index: usize| Share { from: bounds[index], until: bounds.get(index + 1).copied() };
+        (0..bounds.len()).map(share).collect()
+    }
+
+    /// The words of `share` to look up by table: none if it would be large beside the work.
+    fn window(&self, share: Share<W>, groups: usize, rows: usize) -> Range<u128> {
+        let limit = (8 * groups).max((rows / 4).min(1 << 22));
+        let present = &self.0[self.0.partition_point(|&word| word == W::default())..];
+        let (Some(&low), Some(&high)) = (present.first(), present.last()) else { return 0..0 };
+        let (low, high): (u128, u128) = (low.into(), high.into());
+        if high - low > limit as u128 {
+            return 0..0;
+        }
+        let margin = (high - low) / 64 + 16;
+        let end = share.until.unwrap_or(W::truncate(u128::MAX)).into();
+        low.saturating_sub(margin).max(share.from.into())..high.saturating_add(margin).min(end)
+    }
+}
+
+fn by_word<W: Word>(rows: &Rows, keys: &Keys) -> Result<(Stats, Vec<u64>)> {
+    let sample = Sample::<W>::new(keys, rows.design.rows);
+    let groups = sample.groups().min(rows.design.rows / 4);
+    let stripes = match sample.0.is_empty() {
+        true => std::iter::once(0..rows.design.rows).collect(),
+        false => stripes(rows, Kernel::choose(rows, false), groups),
+    };
+    let shares = sample.shares(parallel::threads().div_ceil(stripes.len()));
+    let tasks =
+        shares.iter().flat_map(|&share| stripes.iter().map(move |stripe| (share, stripe.clone())));
+    let parts = parallel::map(tasks.collect(), |(share, stripe)| {
+        let mut index = Index::new(
+            keys,
+            share,
+            sample.window(share, groups, stripe.len()),
+            groups / shares.len(),
+        );
+        Ok((scan(rows, stripe, &mut index)?, index.finish()))
+    })?;
+
+    // Each share's groups in key order, and each group's members in row order.
+    let plans = parallel::map(parallel::pieces(0..parts.len(), stripes.len()).collect(), |own| {
+        let mut found = Vec::with_capacity(own.clone().map(|part| parts[part].0.groups()).sum());
+        for part in own {
+            let (order, _) = &parts[part].1;
+            found.extend(
+                order.iter().map(|&(word, group)| (word, Member { part: part as u32, group })),
+            );
+        }
+        if stripes.len() > 1 {
+            found.sort_by_key(|&(word, _)| word);
+        }
+        let first_row = |member: Member| parts[member.part as usize].1.1[member.group as usize];
+        let runs = found.chunk_by(|a, b| a.0 == b.0).map(|run| (run.len(), first_row(run[0].1)));
+        let (sizes, first_rows): (Vec<_>, Vec<_>) = runs.unzip();
+        Ok((found.iter().map(|&(_, member)| member).collect::<Vec<_>>(), sizes, first_rows))
+    })?;
+    let (mut members, mut bounds, mut first_rows) = (Vec::new(), vec![0], Vec::new());
+    for (own, sizes, rows) in plans {
+        let mut end = members.len();
+        bounds.extend(sizes.iter().map(|size| {
+            end += size;
+            end
+        }));
+        members.extend(own);
+        first_rows.extend(rows);
+    }
+    let parts: Vec<_> = parts.iter().map(|(stats, _)| stats).collect();
+    Ok((Stats::combine(&parts, &members, &bounds)?, first_rows))
+}

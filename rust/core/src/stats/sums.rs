@@ -1,0 +1,120 @@
+//! Running cross-products, and their conversion into factors.
+
+use super::{Layout, LowParts, Stats, is_ill_conditioned};
+use crate::linalg::{DoubleDouble, Real, factor};
+use crate::simd::unrolled;
+
+/// Observations, and a sum of logs kept as a running product so that a row rarely needs a log.
+#[derive(Clone, Copy)]
+pub struct Counter {
+    n: f64,
+    log: f64,
+    product: f64,
+}
+
+impl Counter {
+    const EMPTY: Self = Self { n: 0.0, log: 0.0, product: 1.0 };
+
+    #[inline(always)]
+    pub fn add(&mut self, weight: f64, count: f64) {
+        self.n += count;
+        let product = self.product * weight;
+        if count == 1.0 && (1e-200..1e200).contains(&product) {
+            self.product = product;
+        } else if weight != 1.0 {
+            self.log += count * weight.ln();
+            self.log += std::mem::replace(&mut self.product, 1.0).ln();
+        }
+    }
+}
+
+/// Records laid out as in [`Stats`], but holding cross-products where it holds factors.
+pub struct Sums<T> {
+    pub layout: Layout,
+    pub records: Vec<T>,
+    pub counters: Option<Vec<Counter>>,
+    /// Whether observations are rows, and so bound the rank.
+    n_is_rows: bool,
+}
+
+impl<T: Real> Sums<T> {
+    pub fn new(rows: &super::Rows, expected_groups: usize) -> Self {
+        let layout = rows.design.layout;
+        let counted = !layout.intercept || rows.multipliers().next().is_some();
+        Self {
+            layout,
+            records: Vec::with_capacity(expected_groups * layout.stride()),
+            counters: counted.then(Vec::new),
+            n_is_rows: rows.counts.is_none(),
+        }
+    }
+
+    pub fn grow(&mut self, groups: usize) {
+        self.records.resize(groups * self.layout.stride(), T::default());
+        if let Some(counters) = &mut self.counters {
+            counters.resize(groups, Counter::EMPTY);
+        }
+    }
+
+    /// Factors every group in place, calling `inspect` with each and whether it lost a pivot.
+    #[inline(always)]
+    fn factorise(&mut self, m: usize, mut inspect: impl FnMut(usize, &[T], bool, &mut [f64])) {
+        let mut scratch = vec![0.0; 2 * m];
+        for (group, record) in self.records.chunks_exact_mut(m - 1 + factor::size(m)).enumerate() {
+            let (origin, sums) = record.split_at_mut(m - 1);
+            let n = self.counters.as_ref().map_or(sums[0].high(), |all| all[group].n);
+            if (0..m).all(|i| sums[factor::diagonal(m, i)].high().is_finite()) {
+                let rank = if self.n_is_rows { n } else { f64::INFINITY };
+                let lost = factor::factorise(m, sums, rank, &mut scratch).is_some();
+                inspect(group, sums, lost, &mut scratch);
+            } else {
+                // Only the diagonal is kept: it counts the rows and tells which column is to blame.
+                origin.fill(T::default());
+                (0..m).for_each(|i| sums[factor::row(m, i)][1..].fill(T::default()));
+            }
+        }
+    }
+
+    fn tallies(&self) -> Option<Vec<super::Tally>> {
+        let tally = |counter: &Counter| [counter.n, counter.log + counter.product.ln()];
+        self.counters.as_ref().map(|counters| counters.iter().map(tally).collect())
+    }
+}
+
+impl Sums<f64> {
+    /// The statistics, and the groups among them that need double-double.
+    pub fn finish(mut self) -> (Stats, Vec<u32>) {
+        let mut doubtful = Vec::new();
+        let m = self.layout.width();
+        unrolled!(m in [2 3 4 5 6] => self.factorise(m, #[inline(always)] |group, packed, lost, scratch| {
+            if lost || is_ill_conditioned(m, packed, scratch) {
+                doubtful.push(group as u32);
+            }
+        }));
+        let (layout, tallies, low) = (self.layout, self.tallies(), LowParts::default());
+        (Stats { layout, records: self.records, tallies, low }, doubtful)
+    }
+}
+
+impl Sums<DoubleDouble> {
+    /// Replaces the `groups` of `stats`, in ascending order, by these; with no `stats`, all are new.
+    pub fn finish(mut self, earlier: Option<(Stats, Vec<u32>)>) -> Stats {
+        let (layout, stride) = (self.layout, self.layout.stride());
+        crate::simd::arch().dispatch(
+            #[inline(always)]
+            || self.factorise(layout.width(), |_, _, _, _| ()),
+        );
+        let (mut stats, groups) = earlier.unwrap_or_else(|| {
+            let records = vec![0.0; self.records.len()];
+            let groups = (0..(records.len() / stride) as u32).collect();
+            (Stats { layout, records, tallies: self.tallies(), low: LowParts::default() }, groups)
+        });
+        for (record, group) in self.records.chunks_exact(stride).zip(groups) {
+            let target = &mut stats.records[group as usize * stride..][..stride];
+            let (origin, high) = target.split_at_mut(layout.terms);
+            crate::column::convert(record, origin, Real::high);
+            stats.low.split(group as usize, &record[layout.terms..], high);
+        }
+        stats
+    }
+}

@@ -1,0 +1,186 @@
+"""`learn_prior`: safe with few groups, and the usual mixed model with many."""
+
+import math
+
+import numpy as np
+import polars as pl
+import pytest
+import statsmodels.formula.api as smf
+from scipy import optimize, stats
+from support import close, dataset, same, shared, values
+
+import polars_bayes as pb
+
+REPLICATES = 300
+
+
+def normal_groups(rng, groups, spread):
+    truth = rng.normal(10, spread / 5**0.5, groups)
+    return truth, {"g": np.repeat(np.arange(groups), 5), "y": rng.normal(np.repeat(truth, 5))}, {}, {}
+
+
+def known_errors(rng, groups, spread):
+    truth, se = rng.normal(10, spread, groups), rng.uniform(0.7, 1.3, groups)
+    return truth, {"g": range(groups), "y": rng.normal(truth, se), "se": se}, {"se": "se"}, {}
+
+
+def beta_groups(rng, groups, spread):
+    size, trials = 100 / spread**2 - 1, rng.integers(60, 140, groups)
+    truth = rng.beta(0.3 * size, 0.7 * size, groups)
+    rows = {"g": range(groups), "y": rng.binomial(trials, truth), "t": trials}
+    return truth, rows, {"family": "beta"}, {"trials": "t"}
+
+
+def gamma_groups(rng, groups, spread):
+    shape, exposure = 20 / spread**2, rng.uniform(6, 14, groups)
+    truth = rng.gamma(shape, 2 / shape, groups)
+    rows = {"g": range(groups), "y": rng.poisson(truth * exposure), "t": exposure}
+    return truth, rows, {"family": "gamma"}, {"exposure": "t"}
+
+
+@pytest.mark.parametrize("simulate", [normal_groups, known_errors, beta_groups, gamma_groups])
+@pytest.mark.parametrize("groups", [8, 30])
+@pytest.mark.parametrize("spread", [0.3, 1, 3])
+def test_intervals_cover_with_few_groups(simulate, groups, spread):
+    """`spread` is the sd between groups, in standard errors of one group."""
+    rng, covered = np.random.default_rng(groups), []
+    for _ in range(REPLICATES):
+        truth, rows, learning, sizes = simulate(rng, groups, spread)
+        df = pl.DataFrame(rows)
+        prior = pb.learn_prior(df, "y", by="g", **learning, **sizes)
+        result = df.group_by("g", maintain_order=True).agg(pb.posterior("y", prior, **sizes))["y"].struct
+        covered.append((result["lower"].to_numpy() < truth) & (truth < result["upper"].to_numpy()))
+    print(f"coverage {np.mean(covered):.3f}")
+    assert np.mean(covered) >= 0.91
+
+
+def random_slopes(rng, groups, spread, rows=10):
+    truth = rng.normal([1, 2], spread / rows**0.5, (groups, 2))
+    g, x = np.repeat(np.arange(groups), rows), rng.normal(size=groups * rows)
+    return truth, pl.DataFrame({"g": g, "x": x, "y": rng.normal(truth[g, 0] + truth[g, 1] * x)})
+
+
+@pytest.mark.parametrize("groups", [8, 30])
+@pytest.mark.parametrize("spread", [0.3, 1, 3])
+def test_coefficient_intervals_cover_with_few_groups(groups, spread):
+    rng, covered = np.random.default_rng(groups), []
+    for _ in range(REPLICATES):
+        truth, df = random_slopes(rng, groups, spread)
+        fit = pb.lmb("y ~ x", df, pb.learn_prior(df, "y ~ x", by="g"), by="g")
+        lower, upper = values(fit.summary(), ["lower", "upper"]).T
+        covered.append((lower < truth.ravel()) & (truth.ravel() < upper))
+    print(f"coverage {np.mean(covered):.3f}")
+    assert np.mean(covered) >= 0.91
+
+
+def test_eight_schools_is_the_penalised_reml_optimum():
+    schools = dataset("eight_schools")
+    y, se = schools["effect"].to_numpy(), schools["se"].to_numpy()
+
+    def deviance(spread):
+        weight = 1 / (spread**2 + se**2)
+        misfit = weight @ (y - np.average(y, weights=weight)) ** 2
+        return misfit - np.log(weight).sum() + np.log(weight.sum()) - 2 * np.log(spread)
+
+    spread = optimize.minimize_scalar(deviance, bounds=(0.1, 50), options={"xatol": 1e-8}).x
+    weight = 1 / (spread**2 + se**2)
+    prior = pb.learn_prior(schools, "effect", by="school", se="se")
+    close([prior.mean, prior.sd**2], [np.average(y, weights=weight), spread**2 + 1 / weight.sum()], rtol=1e-5)
+    close(pb.learn_prior(schools, "effect", by="school", weights="precision", sigma=1).sd, prior.sd, rtol=1e-5)
+    result = schools.group_by("school").agg(pb.posterior("effect", prior)).sort("school").unnest("effect")
+    assert (result["upper"] - result["lower"]).min() > 20
+    same(pb.lmb("effect ~ 1", schools, prior, by="school").summary().drop("term"), result)
+
+
+def test_batting_averages_predict_the_rest_of_the_season():
+    players = pl.read_csv(shared("data/efron_morris.csv"))
+    prior = pb.learn_prior(players, "hits", by="player", family="beta", trials="at_bats")
+    pooled = players.select(pb.posterior("hits", prior, trials="at_bats").over("player")).unnest("hits")["mean"]
+    rest, raw = players["rest_hits"] / players["rest_at_bats"], players["hits"] / players["at_bats"]
+    ratio = ((pooled - rest) ** 2).sum() / ((raw - rest) ** 2).sum()
+    print(f"error ratio {ratio:.3f}")
+    assert ratio < 0.5
+
+
+@pytest.mark.parametrize("right", ["1", "x"])
+def test_many_groups_agree_with_mixedlm(right):
+    _, df = random_slopes(np.random.default_rng(1), 1000, 3, rows=6)
+    df = df.sample(fraction=0.7, seed=1).with_columns(pl.col("x") + 1)
+    prior = pb.learn_prior(df.lazy(), f"y ~ {right}", by="g")
+    truth = smf.mixedlm(f"y ~ {right}", df.to_pandas(), groups="g", re_formula=right).fit()
+    mean, cov = ([prior.mean], [[prior.sd**2]]) if right == "1" else (list(prior.mean.values()), prior.cov)
+    close(mean, truth.fe_params, rtol=0, atol=1e-3)
+    close(cov, truth.cov_re, rtol=0.01)
+    close(prior.sigma**2, truth.scale, rtol=0.002)
+
+
+@pytest.mark.parametrize("simulate", [beta_groups, gamma_groups])
+def test_many_groups_agree_with_maximum_likelihood(simulate):
+    _, rows, learning, sizes = simulate(np.random.default_rng(2), 5000, 2)
+    prior = pb.learn_prior(rows, "y", by="g", **learning, **sizes)
+
+    def cost(logs):
+        a, b = np.exp(logs)
+        marginal = stats.betabinom(rows["t"], a, b) if simulate is beta_groups else stats.nbinom(a, b / (b + rows["t"]))
+        return -marginal.logpmf(rows["y"]).sum()
+
+    close(list(prior.parameters.values()), np.exp(optimize.minimize(cost, [1, 1], method="Nelder-Mead").x), rtol=0.002)
+
+
+def test_a_table_of_means_gives_the_prior_of_its_rows():
+    df = random_slopes(np.random.default_rng(3), 40, 3)[1].sample(100, seed=1)
+    table = df.group_by("g").agg(n=pl.len(), mean=pl.col("y").mean(), sd=pl.col("y").std())
+    assert table["sd"].has_nulls()
+    expected = pb.learn_prior(df, "y", by="g").parameters
+    assert pb.learn_prior(table, "mean", by="g", n="n", sd="sd").parameters == pytest.approx(expected, rel=1e-6)
+
+
+def test_learning_follows_shifts_and_scales():
+    _, df = random_slopes(np.random.default_rng(4), 50, 2)
+    base = pb.learn_prior(df, "y", by="g")
+    for shift, scale in ((1e9, 1), (0, 1e-100), (0, 1e100)):
+        moved = pb.learn_prior(df, pl.col("y") * scale + shift, by="g")
+        close([moved.mean - shift, moved.sd, moved.sigma], scale * np.array([base.mean, base.sd, base.sigma]), rtol=1e-5)
+    slopes = [pb.learn_prior(df.with_columns(pl.col("x") * 1000 + shift), "y ~ x", by="g").cov[1][1] for shift in (0, 1e6)]
+    close(slopes[1], slopes[0], rtol=1e-4)
+
+
+def test_spreads_of_very_different_sizes_converge():
+    rng = np.random.default_rng(5)
+    spreads, g = np.array([1e4, 1e-2, 1, 30]), np.repeat(np.arange(300), 12)
+    x = np.column_stack([np.ones(3600), rng.normal(2, 1, (3600, 3))])
+    y = rng.normal((x * rng.normal(0, spreads, (300, 4))[g]).sum(1))
+    prior = pb.learn_prior(pl.DataFrame(x[:, 1:]).with_columns(g=g, y=y), "y ~ .", by="g")
+    close(np.sqrt(np.diag(prior.cov))[[0, 2, 3]], spreads[[0, 2, 3]], rtol=0.15)
+
+
+def test_equal_groups_give_a_usable_prior_and_a_nan_group_is_left_out():
+    df = pl.DataFrame({"g": np.repeat(range(6), 4), "y": [0.0, 1, 1, 0] * 6})
+    spoiled = pl.concat([df, pl.DataFrame({"g": [9], "y": [math.nan]})])
+    for family in ("normal", "beta", "gamma"):
+        prior = pb.learn_prior(df, "y", by="g", family=family)
+        assert pb.learn_prior(spoiled, "y", by="g", family=family).parameters == pytest.approx(prior.parameters, rel=1e-4)
+        assert (df.group_by("g").agg(pb.posterior("y", prior)).unnest("y")["sd"] > 0.05).all()
+
+
+@pytest.mark.parametrize(
+    ("y", "options", "message"),
+    [
+        ("zero", {"family": "beta"}, "same outcome"),
+        ("zero", {"family": "gamma"}, "fewer than two groups have any events"),
+        ("zero", {}, "nothing varies within groups"),
+        ("y", {"by": "zero"}, "at least 3 groups.*got 1"),
+        ("y", {"by": "row"}, "se= or sigma="),
+        ("y", {"by": "row", "family": "beta"}, "more than one trial"),
+        ("y ~ row + I(2 * row)", {}, "collinear"),
+        ("y ~ I(row * (g == 0))", {}, "did not converge"),
+        ("y ~ row", {"family": "beta"}, "family='normal'"),
+        ("y", {"family": "poisson"}, "family must be"),
+        ("y", {"trials": "row"}, "trials= does not apply"),
+        ("yy", {}, "no column 'yy'"),
+    ],
+)
+def test_what_cannot_be_learned_says_why(y, options, message):
+    df = pl.DataFrame({"g": np.repeat(range(6), 4), "y": [0, 1, 1, 0] * 6, "zero": 0, "row": range(24)})
+    with pytest.raises(ValueError, match=message):
+        pb.learn_prior(df, y, **{"by": "g"} | options)

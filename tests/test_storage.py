@@ -1,0 +1,117 @@
+"""Saved fits come back whole, or not at all."""
+
+import json
+import math
+import os
+import pickle
+
+import duckdb
+import numpy as np
+import polars as pl
+import pytest
+from support import DATA, NN, dataset, regression_frame, same
+
+import polars_bayes as pb
+
+PRIORS = [
+    pb.Flat(),
+    pb.Normal({"x": 1, "(Intercept)": 0}, cov=[[2, 0.1], [0.1, 3]], sigma="w"),
+    pb.NormalGamma([0, 1], 0.1, shape=2, rate=3),
+    pb.IndependentNormalGamma(0, [1, 2], shape=2, rate=3),
+    pb.dGamma(2, 3, [0, 1]),
+]
+
+
+@pytest.fixture
+def path(tmp_path):
+    return tmp_path / "fit [1]*.parquet"
+
+
+def assert_identical(ours, theirs, rows):
+    assert (ours.formula, ours.prior, ours.terms, ours.by) == (theirs.formula, theirs.prior, theirs.terms, theirs.by)
+    for ask in (pb.Fit.summary, pb.Fit.criteria, lambda fit: fit.sample(3, seed=1), lambda fit: fit.predict(rows)):
+        assert ask(ours).schema == ask(theirs).schema
+        assert ask(ours).equals(ask(theirs))
+    same(ours.update(rows).summary(), theirs.update(rows).summary())
+
+
+@pytest.mark.parametrize("prior", PRIORS, ids=lambda prior: type(prior).__name__)
+@pytest.mark.parametrize("by", [None, "g", ["f", "g"]])
+@pytest.mark.parametrize("rows", [50, 30_000])
+def test_saving_and_pickling_lose_nothing(prior, by, rows, path):
+    df = regression_frame(rows, 4).cast({"f": pl.Enum(["c", "b", "a"])})
+    fit = pb.lmb("y ~ x", df, prior, by=by, counts="z", offset="w")
+    fit.save(path)
+    for copy in (pb.load(path), pickle.loads(pickle.dumps(fit))):
+        assert_identical(copy, fit, df.head(9))
+
+
+@pytest.mark.parametrize("rows", [0, 200])
+@pytest.mark.parametrize("dtype", [pl.Categorical, pl.Float32, pl.Decimal(9, 2), pl.Binary])
+def test_keys_and_spoiled_groups_are_kept(rows, dtype, path):
+    key = pl.when(pl.col("g") > 0).then("g").cast(pl.String).cast(dtype)
+    df = regression_frame(200, 5).select(key.alias("^g.*$"), "x", y=pl.when(g=2).then(math.inf).otherwise("y"))
+    fit = pb.lmb("y ~ 0 + .", df[:rows], by="^g.*$")
+    fit.save(path)
+    assert_identical(pb.load(path), fit, df)
+
+
+def format_1_fit():
+    cars = dataset("mtcars").with_columns(engine=pl.when(vs=0).then(pl.lit("v")).otherwise(pl.lit("straight")))
+    formula = "log(mpg) ~ poly(wt, 2) + scale(hp) * factor(cyl, ref = 6) + engine + offset(log(drat))"
+    return cars, pb.lmb(formula, cars, pb.NormalGamma(0, 0.1, shape=2, rate=0.5), by="am", weights="carb")
+
+
+def test_a_file_of_format_1_still_opens():
+    (cars, fresh), saved = format_1_fit(), pb.load(DATA / "fit_format_1.parquet")
+    for ask in (pb.Fit.summary, pb.Fit.criteria, lambda fit: fit.predict(cars), lambda fit: fit.update(cars).summary()):
+        same(ask(saved), ask(fresh))
+
+
+def test_another_engine_reads_the_file(tmp_path):
+    path = tmp_path / "fit.parquet"
+    format_1_fit()[1].save(path)
+    assert duckdb.execute("SELECT am, n FROM read_parquet(?)", [str(path)]).fetchall() == [(0, 19), (1, 13)]
+    metadata = dict(duckdb.execute("SELECT key, value FROM parquet_kv_metadata(?)", [str(path)]).fetchall())
+    assert metadata[b"polars_bayes.format"] == b"1"
+    assert json.loads(metadata[b"polars_bayes.model"])["learned"]["levels"]["engine"] == ["straight", "v"]
+
+
+def test_truncated_foreign_and_newer_files(tmp_path):
+    path, content = tmp_path / "fit.parquet", (DATA / "fit_format_1.parquet").read_bytes()
+    for broken in (b"", content[:100], content[:-1], b"a,b\n1,2\n"):
+        path.write_bytes(broken)
+        with pytest.raises(ValueError, match="not Parquet, or it is truncated"):
+            pb.load(path)
+    regression_frame(3).write_parquet(path)
+    with pytest.raises(ValueError, match="not a saved polars-bayes fit"):
+        pb.load(path)
+    regression_frame(3).write_parquet(path, metadata={"polars_bayes.format": "2"})
+    with pytest.raises(ValueError, match="format 2, newer"):
+        pb.load(path)
+
+
+def test_any_damaged_byte_is_noticed(path):
+    rng, content = np.random.default_rng(0), (DATA / "fit_format_1.parquet").read_bytes()
+    for position in rng.integers(0, len(content), 400):
+        damaged = bytearray(content)
+        damaged[position] ^= int(rng.integers(1, 256))
+        path.write_bytes(damaged)
+        with pytest.raises(ValueError, match=r"fit \[1\]"):
+            pb.load(path)
+
+
+def test_a_failed_save_leaves_the_old_file_whole(path, monkeypatch):
+    def disk_full(_):
+        raise OSError(28, "No space left on device")
+
+    df = regression_frame(20)
+    pb.lmb("y ~ x", df).save(path)
+    before = path.read_bytes()
+    with pytest.raises(ValueError, match="expression for weights"):
+        pb.lmb("y ~ z", df, weights=pl.col("w") * 2).save(path)
+    monkeypatch.setattr(os, "fsync", disk_full)
+    with pytest.raises(OSError, match="No space"):
+        pb.lmb("y ~ z", df, NN).save(path)
+    assert path.read_bytes() == before
+    assert list(path.parent.iterdir()) == [path]
