@@ -15,7 +15,17 @@ FLOORS = {
     "Norris": 11.5, "Pontius": 11, "NoInt1": 13, "NoInt2": 13, "Filip": 7, "Longley": 10,
     "Wampler1": 8.5, "Wampler2": 11.5, "Wampler3": 8.5, "Wampler4": 7, "Wampler5": 5.5,
 }  # fmt: skip
-MEANS = ["PiDigits", "Lottery", "Lew", "Mavro", "Michelso", "NumAcc1", "NumAcc2", "NumAcc3", "NumAcc4"]
+MEANS = [
+    "PiDigits",
+    "Lottery",
+    "Lew",
+    "Mavro",
+    "Michelso",
+    "NumAcc1",
+    "NumAcc2",
+    "NumAcc3",
+    "NumAcc4",
+]
 
 
 def nist(name):
@@ -24,7 +34,9 @@ def nist(name):
 
 
 def digits(found, certified):
-    errors = [abs(Fraction(x) / Fraction(truth) - 1) for x, truth in zip(found, certified, strict=True)]
+    errors = [
+        abs(Fraction(x) / Fraction(truth) - 1) for x, truth in zip(found, certified, strict=True)
+    ]
     return -np.log10(max(float(max(errors)), 1e-16))
 
 
@@ -45,7 +57,9 @@ PATHS = {
     "repeated": lambda formula, df: pb.lmb(formula, in_groups(df, 2000)),
     "by": lambda formula, df: pb.lmb(formula, in_groups(df), by="g"),
     "update": in_updates,
-    "by and update": lambda formula, df: pb.lmb(formula, in_groups(df[::2]), by="g").update(in_groups(df[1::2])),
+    "by and update": lambda formula, df: pb.lmb(formula, in_groups(df[::2]), by="g").update(
+        in_groups(df[1::2])
+    ),
 }
 
 
@@ -62,7 +76,10 @@ def test_regressions(name, path):
 def test_regressions_as_expressions(name):
     df, certified = nist(name)
     result = in_groups(df).group_by("g").agg(pb.coefficients(certified["formula"]))
-    assert digits([term["mean"] for term in result["coefficients"][0]], certified["coefficients"]) >= FLOORS[name]
+    assert (
+        digits([term["mean"] for term in result["coefficients"][0]], certified["coefficients"])
+        >= FLOORS[name]
+    )
 
 
 @pytest.mark.parametrize("name", ["Norris", "Pontius", "Longley", "Filip", "Wampler5"])
@@ -78,7 +95,10 @@ def test_standard_errors(name):
 def test_means(name, engine):
     df, certified = nist(name)
     result = df.lazy().group_by(pl.lit(1)).agg(pb.posterior("y")).collect(engine=engine)["y"][0]
-    assert digits([result["mean"], pb.lmb("y ~ 1", df).summary()["mean"][0]], [certified["mean"]] * 2) >= 13
+    assert (
+        digits([result["mean"], pb.lmb("y ~ 1", df).summary()["mean"][0]], [certified["mean"]] * 2)
+        >= 13
+    )
     assert digits([(result["rate"] / result["shape"]) ** 0.5], [certified["sd"]]) >= 8
 
 
@@ -101,11 +121,19 @@ def test_extreme_scales(scale, rows):
     df = regression_frame(rows)
     expected = values(pb.lmb("y ~ x", df).summary())
     close(values(pb.lmb("y ~ x", df.with_columns(pl.col("y") * scale)).summary()), expected * scale)
-    close(values(pb.lmb("y ~ x", df.with_columns(pl.col("x") * scale)).summary()), expected * [[1], [1 / scale]])
+    close(
+        values(pb.lmb("y ~ x", df.with_columns(pl.col("x") * scale)).summary()),
+        expected * [[1], [1 / scale]],
+    )
 
 
 def test_collinear_terms_under_a_very_vague_prior():
     df = regression_frame(200).with_columns(z=2 * pl.col("x"))
     fit = pb.lmb("y ~ x + z", df, pb.Normal(0, 1e8, sigma=1))
-    same(fit.predict(df), pb.lmb("y ~ x", df, pb.Normal(0, 1e8, sigma=1)).predict(df), rtol=1e-6, atol=1e-8)
+    same(
+        fit.predict(df),
+        pb.lmb("y ~ x", df, pb.Normal(0, 1e8, sigma=1)).predict(df),
+        rtol=1e-6,
+        atol=1e-8,
+    )
     close(fit.summary()["sd"][1:], [2e8 / 5**0.5, 1e8 / 5**0.5])

@@ -11,14 +11,36 @@ from support import ENGINES, REFUSED, SUMMARY, close, dense_posterior, design, s
 
 import polars_bayes as pb
 
-seeded = settings(derandomize=True, max_examples=150, deadline=None, database=None, suppress_health_check=list(HealthCheck))
+seeded = settings(
+    derandomize=True,
+    max_examples=150,
+    deadline=None,
+    database=None,
+    suppress_health_check=list(HealthCheck),
+)
 
 NUMERIC = [
     pl.Int8, pl.Int16, pl.Int32, pl.Int64, pl.Int128, pl.UInt8, pl.UInt16, pl.UInt32, pl.UInt64,
     pl.UInt128, pl.Float16, pl.Float32, pl.Float64, pl.Decimal(12, 3),
 ]  # fmt: skip
 KEYS = [[0.5, math.nan, None], ["é", "", None], [-(2**63), 2**63 - 1, None], [True, False, None]]
-NAMES = ["a b", "é", "^x.*$", "*", "x|y", "(", "n", "mean", "term", "sd", "0", "row", "literal", "posterior", "level"]
+NAMES = [
+    "a b",
+    "é",
+    "^x.*$",
+    "*",
+    "x|y",
+    "(",
+    "n",
+    "mean",
+    "term",
+    "sd",
+    "0",
+    "row",
+    "literal",
+    "posterior",
+    "level",
+]
 
 
 class Table:
@@ -26,15 +48,24 @@ class Table:
 
     def __init__(self, draw):
         rng = np.random.default_rng(draw(st.integers(0, 2**32)))
-        rows, self.keys = draw(st.sampled_from([0, 1, 5, 40, 90, 9000])), draw(st.sampled_from(KEYS))
+        rows, self.keys = (
+            draw(st.sampled_from([0, 1, 5, 40, 90, 9000])),
+            draw(st.sampled_from(KEYS)),
+        )
         self.g, self.y, self.x, self.w = draw(st.permutations(NAMES))[:4]
         clean = {"g": pl.Series(rng.integers(0, 3, rows + 3))}
         held = [pl.Series(self.keys).gather(clean["g"]).alias(self.g)]
         for role, name in (("y", self.y), ("x", self.x), ("w", self.w)):
             missing = rng.random(rows + 3) < draw(st.sampled_from([0, 0, 0.2, 0.2, 1]))
-            column = pl.Series(rng.integers(0, 4 if role == "w" else 100, rows + 3)).set(pl.Series(missing), None)
+            column = pl.Series(rng.integers(0, 4 if role == "w" else 100, rows + 3)).set(
+                pl.Series(missing), None
+            )
             clean[role] = column.cast(pl.Float64)
-            stored = pl.Series([None] * (rows + 3)) if missing.all() else column.cast(draw(st.sampled_from(NUMERIC)))
+            stored = (
+                pl.Series([None] * (rows + 3))
+                if missing.all()
+                else column.cast(draw(st.sampled_from(NUMERIC)))
+            )
             cut = int(rng.integers(rows + 3))
             held.append(pl.concat([stored[:cut], stored[cut:]], rechunk=False).alias(name))
         self.clean, self.held = pl.DataFrame(clean).slice(3), pl.DataFrame(held).slice(3)
@@ -93,11 +124,22 @@ def test_posterior_and_its_queries(table, engine, family):
 @seeded
 @given(tables, st.booleans())
 def test_regressions(table, is_lazy):
-    prior, data = pb.NormalGamma([1, 0], [0.1, 5], shape=2, rate=9), table.held.lazy() if is_lazy else table.held
-    result = table.held.group_by(exact(table.g)).agg(pb.coefficients(table.formula, prior, weights=table.w))
+    prior, data = (
+        pb.NormalGamma([1, 0], [0.1, 5], shape=2, rate=9),
+        table.held.lazy() if is_lazy else table.held,
+    )
+    result = table.held.group_by(exact(table.g)).agg(
+        pb.coefficients(table.formula, prior, weights=table.w)
+    )
     for found, rows in table.groups(result, "y", "x", "w"):
-        truth = dense_posterior(design(rows, "x"), rows["y"].to_numpy(), prior, rows["w"].to_numpy())
-        close([[term["lower"], term["upper"]] for term in found["coefficients"][0]], ends(truth), atol=1e-9)
+        truth = dense_posterior(
+            design(rows, "x"), rows["y"].to_numpy(), prior, rows["w"].to_numpy()
+        )
+        close(
+            [[term["lower"], term["upper"]] for term in found["coefficients"][0]],
+            ends(truth),
+            atol=1e-9,
+        )
     try:
         fit = pb.lmb(table.formula, data, prior, by=table.g, weights=table.w)
     except ValueError as error:
@@ -106,14 +148,26 @@ def test_regressions(table, is_lazy):
         return
     clean = pb.lmb("y ~ x", table.clean, prior, by="g", weights="w")
     for found, rows in table.groups(fit.summary(), "y", "x", "w"):
-        truth = dense_posterior(design(rows, "x"), rows["y"].to_numpy(), prior, rows["w"].to_numpy())
+        truth = dense_posterior(
+            design(rows, "x"), rows["y"].to_numpy(), prior, rows["w"].to_numpy()
+        )
         close(values(found, ["lower", "upper"]), ends(truth), atol=1e-9)
-    same(fit.predict(data, interval="observation"), clean.predict(table.clean, interval="observation"), atol=1e-9)
+    same(
+        fit.predict(data, interval="observation"),
+        clean.predict(table.clean, interval="observation"),
+        atol=1e-9,
+    )
     same(fit.influence(data), clean.influence(table.clean), atol=1e-9)
     assert fit.simulate(data, 2).shape == (2, table.held.height)
     assert fit.sample(2).columns == [table.g, "(Intercept)", table.x, "(sigma)"]
     assert fit.update(data).n == fit.merge(fit).n == 2 * clean.n
-    for ask in (pb.Fit.dispersion, pb.Fit.criteria, pb.Fit.tail_probabilities, pb.Fit.prior_check, lambda fit: fit.contrast([1, 2])):
+    for ask in (
+        pb.Fit.dispersion,
+        pb.Fit.criteria,
+        pb.Fit.tail_probabilities,
+        pb.Fit.prior_check,
+        lambda fit: fit.contrast([1, 2]),
+    ):
         ours, theirs = ask(fit).to_series(-2), ask(clean).to_series(-2)
         close(ours.sort().to_numpy(), theirs.sort().to_numpy(), rtol=1e-7, atol=1e-12)
 
@@ -132,10 +186,17 @@ def test_calls_that_learn_from_the_data(table, kind):
         if kind == "setup":
             return pb.prior_setup(f"`{y}` ~ scale(`{x}`)", frame, counts=w).Sigma.ravel()
         if kind == "factor":
-            return values(pb.lmb(f"`{y}` ~ factor(`{w}`) * poly(`{x}`, 2)", frame).summary()).ravel()
+            return values(
+                pb.lmb(f"`{y}` ~ factor(`{w}`) * poly(`{x}`, 2)", frame).summary()
+            ).ravel()
         if kind == "formula":
             return np.ravel(pb.learn_prior(frame, f"`{y}` ~ `{x}`", by=g, weights=w).cov)
-        options = {"normal": {"counts": w}, "beta": {"family": "beta", "trials": 100}, "gamma": {"family": "gamma"}, "means": {"n": w, "sd": x}}
+        options = {
+            "normal": {"counts": w},
+            "beta": {"family": "beta", "trials": 100},
+            "gamma": {"family": "gamma"},
+            "means": {"n": w, "sd": x},
+        }
         return list(pb.learn_prior(frame, y, by=g, **options[kind]).parameters.values())
 
     ours = outcome(lambda: learn(table.held, table.g, table.y, table.x, table.w))
@@ -154,11 +215,23 @@ def test_any_scale(power, rows, engine):
 
     def answers(scale):
         frame = df.with_columns(pl.col("y") * scale)
-        priors = [pb.Flat(), pb.Normal(scale, 2 * scale, sigma=scale), pb.NormalGamma(scale, 1, shape=2, rate=scale**2)]
+        priors = [
+            pb.Flat(),
+            pb.Normal(scale, 2 * scale, sigma=scale),
+            pb.NormalGamma(scale, 1, shape=2, rate=scale**2),
+        ]
         for prior in priors:
-            posteriors = frame.lazy().group_by("g").agg(pb.posterior("y", prior)).sort("g").collect(engine=engine)
+            posteriors = (
+                frame.lazy()
+                .group_by("g")
+                .agg(pb.posterior("y", prior))
+                .sort("g")
+                .collect(engine=engine)
+            )
             yield values(posteriors.unnest("y"))
-            yield values(pb.compare(posteriors, "y", arm="g", control=0)[1:], ["expected_loss", "lower"])
+            yield values(
+                pb.compare(posteriors, "y", arm="g", control=0)[1:], ["expected_loss", "lower"]
+            )
         for prior in [*priors, pb.IndependentNormalGamma(scale, scale, shape=2, rate=scale**2)]:
             fit = pb.lmb("y ~ 1", frame, prior, by="g")
             yield values(fit.summary())
@@ -177,4 +250,6 @@ PIECES = ["x", "y", "f", ".", "0", "1", "2", "1e9", "'a'", "`x`", "`", "(", ")",
 def test_any_formula_fits_or_is_refused_in_words(pieces):
     df = pl.DataFrame({"y": [1.0, 3, 2, 7, 5], "x": [1, 2, 4, 8, 9], "f": list("ababa")})
     found = outcome(lambda: pb.lmb("y ~ " + "".join(pieces), df, pb.Normal(0, 1, sigma=1)))
-    assert found in (pb.FormulaError, ValueError, TypeError) or found.summary()["sd"].is_finite().all()
+    assert (
+        found in (pb.FormulaError, ValueError, TypeError) or found.summary()["sd"].is_finite().all()
+    )

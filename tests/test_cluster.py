@@ -18,7 +18,10 @@ FORMULA = "y ~ f * scale(x) + poly(z, 2)"
 @pytest.fixture(scope="module")
 def client():
     settings = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0", "scheduler_port": 0}
-    with LocalCluster(n_workers=2, threads_per_worker=1, processes=True, **settings) as cluster, Client(cluster) as client:
+    with (
+        LocalCluster(n_workers=2, threads_per_worker=1, processes=True, **settings) as cluster,
+        Client(cluster) as client,
+    ):
         yield client
 
 
@@ -62,7 +65,9 @@ def test_a_worker_killed_midway_changes_nothing(client, df, tmp_path):
         return part.lazy().with_columns(pl.col("g").map_batches(perhaps_die, pl.Int64))
 
     before = set(client.run(os.getpid).values())
-    parts = [dask.delayed(read)(part, index == 4) for index, part in enumerate(df.iter_slices(1000))]
+    parts = [
+        dask.delayed(read)(part, index == 4) for index, part in enumerate(df.iter_slices(1000))
+    ]
     assert_one_fit(pb.lmb_dask(FORMULA, parts, client=client, by="g"), df, by="g")
     client.wait_for_workers(2)
     assert int(mark.read_text()) in before - set(client.run(os.getpid).values())

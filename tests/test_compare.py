@@ -26,7 +26,12 @@ def normal(mean, sd):
 
 
 def student(df, location, scale):
-    return {"location": float(location), "n0": scale**-2.0, "shape": df / 2, "rate": df / 2}, stats.t(df, location, scale)
+    return {
+        "location": float(location),
+        "n0": scale**-2.0,
+        "shape": df / 2,
+        "rate": df / 2,
+    }, stats.t(df, location, scale)
 
 
 SEGMENTS = {
@@ -61,7 +66,9 @@ def expectation(of, function, landmarks):
 @pytest.mark.parametrize("lower_is_better", [False, True])
 def test_against_mpmath(name, lower_is_better):
     arms = [truth for _, truth in SEGMENTS[name]]
-    result = pb.compare(frame_of(SEGMENTS[name]), "d", arm="arm", control=0, lower_is_better=lower_is_better)
+    result = pb.compare(
+        frame_of(SEGMENTS[name]), "d", arm="arm", control=0, lower_is_better=lower_is_better
+    )
     marks = np.ravel([arm.ppf([0, 1e-9, 0.01, 0.5, 0.99, 1 - 1e-9, 1]) for arm in arms])
 
     def beaten(x, rivals):
@@ -74,10 +81,17 @@ def test_against_mpmath(name, lower_is_better):
         best_value += expectation(arm, lambda x, rivals=rivals: x * beaten(x, rivals), marks)
     close(result["prob_best"], best, rtol=0, atol=1e-6)
     close(result["prob_best"].sum(), 1, rtol=1e-14)
-    close(result["expected_loss"], [abs(best_value - arm.mean()) for arm in arms], rtol=0, atol=1e-6)
+    close(
+        result["expected_loss"], [abs(best_value - arm.mean()) for arm in arms], rtol=0, atol=1e-6
+    )
     assert result.row(0)[3:] == (None,) * 4
     for arm, row in zip(arms[1:], result[1:].to_dicts(), strict=True):
-        close(row["prob_beats_control"], expectation(arm, lambda x: beaten(x, arms[:1]), marks), rtol=0, atol=1e-6)
+        close(
+            row["prob_beats_control"],
+            expectation(arm, lambda x: beaten(x, arms[:1]), marks),
+            rtol=0,
+            atol=1e-6,
+        )
         close(row["mean"], arm.mean() - arms[0].mean(), atol=1e-15)
         for gap, share in ((row["lower"], 0.025), (row["upper"], 0.975)):
             below = expectation(arm, lambda x, gap=gap: arms[0].sf(x - gap), marks + gap)
@@ -92,7 +106,9 @@ def test_two_normal_arms():
     same(lower.drop("arm"), higher.drop("arm").reverse(), rtol=1e-8)
 
 
-@pytest.mark.parametrize("arm", [beta(0.01, 0.02), beta(1e9, 2e9), gamma(0.01, 5), normal(1e9, 1e-4), student(0.3, 1, 2)])
+@pytest.mark.parametrize(
+    "arm", [beta(0.01, 0.02), beta(1e9, 2e9), gamma(0.01, 5), normal(1e9, 1e-4), student(0.3, 1, 2)]
+)
 @pytest.mark.parametrize("count", [1, 2, 7])
 def test_equal_arms_are_equally_likely_to_be_best(arm, count):
     result = pb.compare(frame_of([arm] * count), "d", arm="arm", control=0)
@@ -102,17 +118,27 @@ def test_equal_arms_are_equally_likely_to_be_best(arm, count):
 
 
 def test_a_loss_that_does_not_exist_is_null():
-    result = pb.compare(frame_of([student(1, 0, 1), student(1, 2, 3)]), "d", arm="arm", control=0, level=0.99)
+    result = pb.compare(
+        frame_of([student(1, 0, 1), student(1, 2, 3)]), "d", arm="arm", control=0, level=0.99
+    )
     assert result["expected_loss"].to_list() == result["mean"].to_list() == [None, None]
-    close(result.select("prob_best", "lower", "upper").row(1), [stats.cauchy(2, 4).sf(0), *stats.cauchy(2, 4).interval(0.99)], rtol=1e-6)
+    close(
+        result.select("prob_best", "lower", "upper").row(1),
+        [stats.cauchy(2, 4).sf(0), *stats.cauchy(2, 4).interval(0.99)],
+        rtol=1e-6,
+    )
 
 
 def test_segments_are_independent_and_row_order_is_irrelevant():
     rng = np.random.default_rng(0)
     keys = list(itertools.product([None, "n", "s"], range(20), ["a", "b", "c"]))
-    df = pl.DataFrame(keys, ["region", "day", "arm"], orient="row").with_columns(k=rng.integers(0, 30, 180))
+    df = pl.DataFrame(keys, ["region", "day", "arm"], orient="row").with_columns(
+        k=rng.integers(0, 30, 180)
+    )
     df = df.filter((pl.col("day") != 3) | (pl.col("arm") != "a")).cast({"arm": pl.Categorical})
-    posteriors = df.group_by("region", "day", "arm").agg(pb.posterior("k", pb.Beta(1, 1), trials=40))
+    posteriors = df.group_by("region", "day", "arm").agg(
+        pb.posterior("k", pb.Beta(1, 1), trials=40)
+    )
 
     def compare(frame):
         return pb.compare(frame, "k", arm="arm", by=["region", "day"], control="a")
@@ -121,13 +147,25 @@ def test_segments_are_independent_and_row_order_is_irrelevant():
     assert result.equals(compare(posteriors.sample(fraction=1, shuffle=True, seed=1).lazy()))
     assert result.filter(day=7).equals(compare(posteriors.filter(day=7)))
     assert result["mean"].is_null().equals((result["day"] == 3) | (result["arm"] == "a"))
-    close(result.group_by("region", "day").agg(pl.col("prob_best").sum())["prob_best"], 1, rtol=1e-14)
+    close(
+        result.group_by("region", "day").agg(pl.col("prob_best").sum())["prob_best"], 1, rtol=1e-14
+    )
     same(compare(posteriors[:0]), result[:0])
 
 
 def test_arms_without_a_posterior():
-    rows = {"thin": [1], "equal": [2, 2, 2], "good": [1, 2, 4], "better": [3, 4, 6], "nan": [1, math.nan]}
-    df = pl.DataFrame([(arm, y) for arm, ys in rows.items() for y in ys], {"arm": pl.String, "y": pl.Float64}, orient="row")
+    rows = {
+        "thin": [1],
+        "equal": [2, 2, 2],
+        "good": [1, 2, 4],
+        "better": [3, 4, 6],
+        "nan": [1, math.nan],
+    }
+    df = pl.DataFrame(
+        [(arm, y) for arm, ys in rows.items() for y in ys],
+        {"arm": pl.String, "y": pl.Float64},
+        orient="row",
+    )
     posteriors = df.group_by("arm").agg(pb.posterior("y"))
     result = pb.compare(posteriors.filter(pl.col("arm") != "nan"), "y", arm="arm")
     assert result["prob_best"].is_null().to_list() == [False, True, False, True]
@@ -136,7 +174,13 @@ def test_arms_without_a_posterior():
 
 @pytest.mark.parametrize(
     ("options", "message"),
-    [({"control": "z"}, "control is 'z'"), ({"arm": "same"}, "more than one row"), ({"level": 0}, "level"), ({"column": "same"}, "must be a struct"), ({"by": "q"}, "no column 'q'")],
+    [
+        ({"control": "z"}, "control is 'z'"),
+        ({"arm": "same"}, "more than one row"),
+        ({"level": 0}, "level"),
+        ({"column": "same"}, "must be a struct"),
+        ({"by": "q"}, "no column 'q'"),
+    ],
 )
 def test_refusals(options, message):
     df = frame_of(SEGMENTS["beta"]).with_columns(same=1)

@@ -17,7 +17,9 @@ EXPRESSIONS = {
     "column prior": pb.posterior("y", pb.Normal(0, 5, sigma=pl.col("y").std())),
     "beta": pb.posterior(pl.col("y") > 0, pb.Beta(1, 2)),
     "gamma": pb.posterior(pl.col("y").abs().floor(), pb.Gamma(1, 2), exposure="w"),
-    "regression": pb.coefficients("y ~ x", pb.NormalGamma(0, 1, shape=2, rate=2), weights="w").alias("y"),
+    "regression": pb.coefficients(
+        "y ~ x", pb.NormalGamma(0, 1, shape=2, rate=2), weights="w"
+    ).alias("y"),
     "flat regression": pb.coefficients("y ~ log(z)").alias("y"),
 }
 each_expression = pytest.mark.parametrize("expr", EXPRESSIONS.values(), ids=EXPRESSIONS)
@@ -61,7 +63,9 @@ def test_agg_over_and_select_agree(df, expr, engine, layout):
 def test_windows_equal_fresh_fits(df, expr, engine):
     rolled = df.lazy().rolling("t", period="3i").agg(expr).collect(engine=engine)
     same(flat(rolled), fresh([df[max(0, t - 2) : t + 1] for t in range(60)], expr))
-    binned = df.lazy().group_by_dynamic("t", every="5i", period="10i").agg(expr).collect(engine=engine)
+    binned = (
+        df.lazy().group_by_dynamic("t", every="5i", period="10i").agg(expr).collect(engine=engine)
+    )
     same(flat(binned), fresh([df[max(0, t) : t + 10] for t in binned["t"]], expr))
 
 
@@ -89,19 +93,53 @@ def test_plain_parameters_stream(df, name):
         return query.show_graph(engine="streaming", plan_stage="physical", raw_output=True)
 
     assert "in-memory-map" not in plan(EXPRESSIONS[name])
-    assert "in-memory-map" in plan(pl.col("y").map_batches(lambda y: y.sum(), pl.Float64, returns_scalar=True))
+    assert "in-memory-map" in plan(
+        pl.col("y").map_batches(lambda y: y.sum(), pl.Float64, returns_scalar=True)
+    )
 
 
 @each_engine
-@pytest.mark.parametrize("prior", [NN, pb.Flat(), pb.NormalGamma(1, 2, shape=0.4, rate=1)], ids=repr)
+@pytest.mark.parametrize(
+    "prior", [NN, pb.Flat(), pb.NormalGamma(1, 2, shape=0.4, rate=1)], ids=repr
+)
 def test_no_group_aborts_a_query_and_lmb_agrees(engine, prior):
-    groups = {"empty": [None, None], "inf": [1, math.inf], "nan": [1, math.nan, 2], "one": [2], "two": [1, 4], None: [1, 2, 3, 5]}
-    df = pl.DataFrame([(key, y) for key, ys in groups.items() for y in ys], {"g": pl.String, "y": pl.Float64}, orient="row")
-    result = df.lazy().group_by("g").agg(pb.posterior("y", prior)).sort("g").collect(engine=engine).unnest("y")
+    groups = {
+        "empty": [None, None],
+        "inf": [1, math.inf],
+        "nan": [1, math.nan, 2],
+        "one": [2],
+        "two": [1, 4],
+        None: [1, 2, 3, 5],
+    }
+    df = pl.DataFrame(
+        [(key, y) for key, ys in groups.items() for y in ys],
+        {"g": pl.String, "y": pl.Float64},
+        orient="row",
+    )
+    result = (
+        df.lazy()
+        .group_by("g")
+        .agg(pb.posterior("y", prior))
+        .sort("g")
+        .collect(engine=engine)
+        .unnest("y")
+    )
     assert result["n"].to_list() == [4, 0, 2, 3, 1, 2]
-    assert result["lower"].is_nan().fill_null(False).to_list() == [False, False, True, True, False, False]
-    assert result["lower"].is_null().to_list() == [False, *[prior == pb.Flat() and i in (0, 3) for i in range(5)]]
-    same(pb.lmb("y ~ 1", df, prior, by="g").summary().drop("term"), result.select("g", "n", *SUMMARY))
+    assert result["lower"].is_nan().fill_null(False).to_list() == [
+        False,
+        False,
+        True,
+        True,
+        False,
+        False,
+    ]
+    assert result["lower"].is_null().to_list() == [
+        False,
+        *[prior == pb.Flat() and i in (0, 3) for i in range(5)],
+    ]
+    same(
+        pb.lmb("y ~ 1", df, prior, by="g").summary().drop("term"), result.select("g", "n", *SUMMARY)
+    )
 
 
 def test_small_exact_cases():
@@ -114,9 +152,14 @@ def test_small_exact_cases():
 @pytest.mark.parametrize("dtype", [pl.Float64, pl.Null])
 def test_no_usable_rows_give_the_prior(engine, dtype):
     df = pl.LazyFrame({"g": [1, 1, 2], "y": pl.Series([None] * 3, dtype=dtype), "x": [1.0, 2, 3]})
-    query = df.group_by("g").agg(pb.posterior("y", NN), pb.posterior(pl.col("x").filter(pl.col("x") > 9), NN))
+    query = df.group_by("g").agg(
+        pb.posterior("y", NN), pb.posterior(pl.col("x").filter(pl.col("x") > 9), NN)
+    )
     for name in ("y", "x"):
-        assert query.collect(engine=engine).select(name).unnest(name).select("n", "mean", "sd").rows() == [(0, 0, 1)] * 2
+        assert (
+            query.collect(engine=engine).select(name).unnest(name).select("n", "mean", "sd").rows()
+            == [(0, 0, 1)] * 2
+        )
 
 
 @each_engine
@@ -127,7 +170,9 @@ def test_narrow_dtypes_neither_wrap_nor_drift(engine):
 
     close(mean(pl.Series([2 * 10**9] * 2, dtype=pl.Int32), NN), 4e9 / 3)
     close(mean(pl.Series([2 * 10**9] * 2, dtype=pl.Int32), pb.Gamma(1, 1)), (4e9 + 1) / 3)
-    close(mean(pl.repeat(0.1, 10**6, dtype=pl.Float32, eager=True), pb.Flat()), float(np.float32(0.1)))
+    close(
+        mean(pl.repeat(0.1, 10**6, dtype=pl.Float32, eager=True), pb.Flat()), float(np.float32(0.1))
+    )
 
 
 @each_engine
@@ -135,7 +180,12 @@ def test_narrow_dtypes_neither_wrap_nor_drift(engine):
 def test_a_large_offset_moves_only_the_mean(engine, weights):
     def fit(shift):
         prior = pb.NormalGamma(shift, 1, shape=2, rate=2)
-        query = regression_frame(3000, 3).lazy().group_by("g").agg(pb.posterior(pl.col("y") + shift, prior, weights=weights))
+        query = (
+            regression_frame(3000, 3)
+            .lazy()
+            .group_by("g")
+            .agg(pb.posterior(pl.col("y") + shift, prior, weights=weights))
+        )
         return query.sort("g").collect(engine=engine).unnest("y")
 
     close(fit(1e9)["mean"] - 1e9, fit(0)["mean"], rtol=0, atol=1e-5)
@@ -147,9 +197,16 @@ def test_a_large_offset_moves_only_the_mean(engine, weights):
 def test_every_spelling_of_a_parameter_gives_one_result(df, engine, mean):
     def fit(value):
         prior = pb.Normal(value, 1, sigma=1)
-        query = df.lazy().with_columns(m=2).group_by("g").agg(pb.posterior("y", prior), pb.coefficients("y ~ x", prior))
+        query = (
+            df.lazy()
+            .with_columns(m=2)
+            .group_by("g")
+            .agg(pb.posterior("y", prior), pb.coefficients("y ~ x", prior))
+        )
         result = query.sort("g").collect(engine=engine)
-        return pl.concat([flat(result).select(SUMMARY), flat(result.select(y="coefficients")).select(SUMMARY)])
+        return pl.concat(
+            [flat(result).select(SUMMARY), flat(result.select(y="coefficients")).select(SUMMARY)]
+        )
 
     same(fit(mean), fit(2.0))
 
@@ -163,7 +220,10 @@ def test_a_sigma_that_a_group_cannot_estimate_gives_nulls_for_it_alone():
 def test_counts_repeat_and_drop_rows():
     counted = pl.DataFrame({"y": [1.0, math.nan, 4, 6], "c": [2, 0, 1, 1]})
     repeated = pl.DataFrame({"y": [1, 1, 4, 6]})
-    same(flat(counted.select(pb.posterior("y", counts="c"))), flat(repeated.select(pb.posterior("y"))))
+    same(
+        flat(counted.select(pb.posterior("y", counts="c"))),
+        flat(repeated.select(pb.posterior("y"))),
+    )
     same(pb.lmb("y ~ 1", counted, counts="c").summary(), pb.lmb("y ~ 1", repeated).summary())
 
 

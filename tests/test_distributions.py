@@ -48,7 +48,9 @@ def gamma_cdf(a, x):
     if a < 1e4:
         return mp.gammainc(a, 0, x, regularized=True)
     constant, steps = mp.loggamma(a), mp.linspace(a - 14 * mp.sqrt(a), x, 8)
-    return mp.quad(lambda t: mp.exp((a - 1) * mp.log(t) - t - constant), steps, method="gauss-legendre")
+    return mp.quad(
+        lambda t: mp.exp((a - 1) * mp.log(t) - t - constant), steps, method="gauss-legendre"
+    )
 
 
 def t_cdf(df, t):
@@ -85,7 +87,9 @@ def test_gamma(shape):
 
 @pytest.mark.parametrize("df", SHAPES)
 def test_student(df):
-    check_quantiles({"location": 0.0, "n0": 1.0, "shape": df / 2, "rate": df / 2}, lambda t: t_cdf(df, t))
+    check_quantiles(
+        {"location": 0.0, "n0": 1.0, "shape": df / 2, "rate": df / 2}, lambda t: t_cdf(df, t)
+    )
 
 
 def test_normal():
@@ -97,12 +101,16 @@ def test_shapes_off_the_grid(seed):
     a, b = 10 ** np.random.default_rng(seed).uniform(-2, [3, 9])
     check_quantiles({"alpha": a, "beta": b}, lambda x: beta_cdf(a, b, x))
     check_quantiles({"shape": a, "rate": 1.0}, lambda x: gamma_cdf(a, x))
-    check_quantiles({"location": 0.0, "n0": 1.0, "shape": a / 2, "rate": a / 2}, lambda t: t_cdf(a, t))
+    check_quantiles(
+        {"location": 0.0, "n0": 1.0, "shape": a / 2, "rate": a / 2}, lambda t: t_cdf(a, t)
+    )
 
 
 def test_cached_quantiles_belong_to_their_own_row():
     alpha, beta = np.random.default_rng(0).integers(1, 150, (2, 50_000)).astype(float)
-    result = pl.DataFrame({"alpha": alpha, "beta": beta}).select(pb.quantile(pl.struct("alpha", "beta"), 0.1))
+    result = pl.DataFrame({"alpha": alpha, "beta": beta}).select(
+        pb.quantile(pl.struct("alpha", "beta"), 0.1)
+    )
     close(result.to_series(), stats.beta(alpha, beta).ppf(0.1))
 
 
@@ -119,7 +127,9 @@ def test_a_column_answers_after_a_trip_through_parquet(prior, truth, tmp_path):
     df = pl.DataFrame({"g": ["a"] * 4 + ["b"] * 4, "y": [1, 0, 1, 1] * 2})
     df.group_by("g").agg(pb.posterior("y", prior)).write_parquet(tmp_path / "p.parquet")
     stored = pl.read_parquet(tmp_path / "p.parquet")
-    answers = stored.select(a=pb.quantile("y", 0.2), b=pb.prob_above("y", 0.4), c=pb.prob_below("y", -1))
+    answers = stored.select(
+        a=pb.quantile("y", 0.2), b=pb.prob_above("y", 0.4), c=pb.prob_below("y", -1)
+    )
     close(answers.row(0), [truth.ppf(0.2), truth.sf(0.4), truth.cdf(-1)])
     draws = pb.sample(stored, "y", 20_000, by="g", seed=1)
     first, second = draws["y"].to_numpy().reshape(2, -1)
@@ -133,13 +143,19 @@ def test_a_column_answers_after_a_trip_through_parquet(prior, truth, tmp_path):
 def test_tails_at_the_ends_of_the_line(prior, truth):
     posterior = pl.DataFrame({"y": [1, 0, 1, 1]}).select(pb.posterior("y", prior))
     points = pl.DataFrame({"x": [-math.inf, -1e300, 0, 1, 1e300, math.inf]})
-    close(posterior.join(points, how="cross").select(pb.prob_below("y", "x"))["y"], truth.cdf(points["x"]))
+    close(
+        posterior.join(points, how="cross").select(pb.prob_below("y", "x"))["y"],
+        truth.cdf(points["x"]),
+    )
 
 
 def test_nulls_and_nans_pass_through_queries():
     df = pl.DataFrame({"g": [1, 2, 2, 3, 3], "y": [1.0, 1, math.nan, 1, 2]})
     result = df.group_by("g").agg(pb.posterior("y")).sort("g")
-    for answers in (result.select(pb.prob_above("y", 0))["y"], pb.sample(result, "y", 1, by="g")["y"]):
+    for answers in (
+        result.select(pb.prob_above("y", 0))["y"],
+        pb.sample(result, "y", 1, by="g")["y"],
+    ):
         assert answers.is_nan().to_list() == [None, True, False]
 
 

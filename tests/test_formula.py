@@ -47,7 +47,10 @@ def df():
     ],
 )
 def test_terms_are_those_of_r(df, right, terms):
-    expected = [INTERCEPT if term == "1" else term.replace("P", "poly(x, 2, raw = TRUE)") for term in terms.split()]
+    expected = [
+        INTERCEPT if term == "1" else term.replace("P", "poly(x, 2, raw = TRUE)")
+        for term in terms.split()
+    ]
     assert pb.lmb(f"y ~ {right}", df, WIDE).terms == expected
 
 
@@ -74,12 +77,26 @@ def test_arithmetic(df, text, expr):
 
 @pytest.mark.parametrize(
     ("name", "spelling"),
-    [("Solar.R", None), (".x", None), ("größe", None), ("मूल्य", None), ("my x", "`my x`"), ("^.*$", "`^.*$`"), ("*", "`*`"), ("a`b", r"`a\`b`"), ("log", None), ("mean", None)],
+    [
+        ("Solar.R", None),
+        (".x", None),
+        ("größe", None),
+        ("मूल्य", None),
+        ("my x", "`my x`"),
+        ("^.*$", "`^.*$`"),
+        ("*", "`*`"),
+        ("a`b", r"`a\`b`"),
+        ("log", None),
+        ("mean", None),
+    ],
 )
 def test_odd_names(df, name, spelling):
     renamed = pl.DataFrame([df["y"], df["x"].alias(name), df["z"]])
     for template in ("y ~ {}", "y ~ {0}:z + scale({0})"):
-        fit, plain = pb.lmb(template.format(spelling or name), renamed), pb.lmb(template.format("x"), df)
+        fit, plain = (
+            pb.lmb(template.format(spelling or name), renamed),
+            pb.lmb(template.format("x"), df),
+        )
         close(values(fit.summary()), values(plain.summary()))
         same(fit.predict(renamed), plain.predict(df))
     assert pb.lmb("y ~ .", renamed).sample(1).columns == [INTERCEPT, name, "z", "(sigma)"]
@@ -97,11 +114,16 @@ def test_level_order_by_dtype(df):
     assert terms(pl.col("f").cast(pl.Enum(["c", "unused", "a", "b"]))) == ["f[a]", "f[b]"]
     assert terms(pl.col("x") > 3) == ["f[true]"]
     assert terms(pl.col("g") * 8.0 + 2, "C(f)") == ["C(f)[10]"]
-    assert terms(pl.col("g").cast(pl.Date), "factor(f)") == [f"factor(f)[{datetime.date(1970, 1, 2)}]"]
+    assert terms(pl.col("g").cast(pl.Date), "factor(f)") == [
+        f"factor(f)[{datetime.date(1970, 1, 2)}]"
+    ]
     assert terms("f", "I(x > 3)") == ["I(x > 3)[true]"]
 
 
-@pytest.mark.parametrize("call", ["factor(f, ref='b')", 'C(f, "b")', "C(f, Treatment(reference='b'))", "relevel(f, ref = b)"])
+@pytest.mark.parametrize(
+    "call",
+    ["factor(f, ref='b')", 'C(f, "b")', "C(f, Treatment(reference='b'))", "relevel(f, ref = b)"],
+)
 def test_a_chosen_baseline(df, call):
     expected = pb.lmb("y ~ f", df.cast({"f": pl.Enum(["b", "a", "c"])}))
     close(values(pb.lmb(f"y ~ {call}", df).summary()), values(expected.summary()))
@@ -111,21 +133,40 @@ def test_new_rows_reuse_levels_and_bases_whatever_their_dtypes(df):
     fit = pb.lmb("y ~ f + factor(g) + poly(x, 3) + scale(z)", df)
     rows = df.with_row_index().filter(f="c", g=1)
     for dtype in (pl.String, pl.Categorical, pl.Enum(["z", "c"])):
-        same(fit.predict(rows.drop("y").cast({"f": dtype, "g": pl.Float32})), fit.predict(df)[rows["index"]])
+        same(
+            fit.predict(rows.drop("y").cast({"f": dtype, "g": pl.Float32})),
+            fit.predict(df)[rows["index"]],
+        )
 
 
 def test_poly_and_scale_are_the_usual_bases(df):
     x = df["x"].to_numpy()
     q, r = np.linalg.qr(np.vander(x - x.mean(), 4, increasing=True))
-    basis = pl.DataFrame((q * np.sign(np.diag(r)))[:, 1:]).with_columns(df["y"], s=(df["z"] - df["z"].mean()) / df["z"].std())
-    close(values(pb.lmb("y ~ poly(x, 3) + scale(z)", df).summary()), values(pb.lmb("y ~ .", basis).summary()))
+    basis = pl.DataFrame((q * np.sign(np.diag(r)))[:, 1:]).with_columns(
+        df["y"], s=(df["z"] - df["z"].mean()) / df["z"].std()
+    )
+    close(
+        values(pb.lmb("y ~ poly(x, 3) + scale(z)", df).summary()),
+        values(pb.lmb("y ~ .", basis).summary()),
+    )
 
 
 def test_a_dropped_row_shapes_no_basis_or_level(df):
     formula = "y ~ poly(x, 2) + scale(z) + f"
-    extra = pl.DataFrame({"x": [None, 90.0, 90.0], "z": [50.0, None, 70.0], "f": ["q", "r", "s"], "y": [1.0, 1.0, 1.0], "c": [1, 1, 0]})
+    extra = pl.DataFrame(
+        {
+            "x": [None, 90.0, 90.0],
+            "z": [50.0, None, 70.0],
+            "f": ["q", "r", "s"],
+            "y": [1.0, 1.0, 1.0],
+            "c": [1, 1, 0],
+        }
+    )
     counted = pl.concat([df.with_columns(c=pl.col("g") + 1), extra], how="diagonal")
-    same(pb.lmb(formula, counted, counts="c").summary(), pb.lmb(formula, pl.concat([df, df.filter(g=1)])).summary())
+    same(
+        pb.lmb(formula, counted, counts="c").summary(),
+        pb.lmb(formula, pl.concat([df, df.filter(g=1)])).summary(),
+    )
 
 
 def test_an_unseen_level_is_never_the_baseline(df):
@@ -178,10 +219,15 @@ def test_bad_formulas(df, formula, message):
         pb.lmb(formula, df)
 
 
-@pytest.mark.parametrize("right", ["id", "factor(a) * factor(b)", "(. - id)^9", "*".join(f"x{i}" for i in range(40))])
+@pytest.mark.parametrize(
+    "right", ["id", "factor(a) * factor(b)", "(. - id)^9", "*".join(f"x{i}" for i in range(40))]
+)
 def test_too_many_terms_are_refused(right):
     index = pl.int_range(5000, eager=True)
-    frame = pl.DataFrame({"y": index, "id": index.cast(pl.String), "a": index % 50, "b": index % 49} | {f"x{i}": index for i in range(40)})
+    frame = pl.DataFrame(
+        {"y": index, "id": index.cast(pl.String), "a": index % 50, "b": index % 49}
+        | {f"x{i}": index for i in range(40)}
+    )
     with pytest.raises(pb.FormulaError, match="limit of 1,000 terms"):
         pb.lmb(f"y ~ {right}", frame)
 

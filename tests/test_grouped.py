@@ -7,7 +7,17 @@ import math
 import numpy as np
 import polars as pl
 import pytest
-from support import NN, SUMMARY, close, dense_posterior, described, design, regression_frame, same, values
+from support import (
+    NN,
+    SUMMARY,
+    close,
+    dense_posterior,
+    described,
+    design,
+    regression_frame,
+    same,
+    values,
+)
 
 import polars_bayes as pb
 
@@ -22,11 +32,18 @@ each_prior = pytest.mark.parametrize("prior", PRIORS, ids=lambda prior: type(pri
 
 
 def tables(fit, new):
-    return [fit.summary(), fit.dispersion(), fit.criteria(), fit.predict(new, interval="observation")]
+    return [
+        fit.summary(),
+        fit.dispersion(),
+        fit.criteria(),
+        fit.predict(new, interval="observation"),
+    ]
 
 
 @each_prior
-@pytest.mark.parametrize("formula", ["y ~ 1", "y ~ x + z", "y ~ 0 + x", "y ~ f * x", "y ~ f * (x + z)^2 + w"])
+@pytest.mark.parametrize(
+    "formula", ["y ~ 1", "y ~ x + z", "y ~ 0 + x", "y ~ f * x", "y ~ f * (x + z)^2 + w"]
+)
 @pytest.mark.parametrize("weights", [None, "w"])
 def test_each_group_equals_its_own_fit(prior, formula, weights):
     df = regression_frame(40_000, 50)
@@ -35,7 +52,9 @@ def test_each_group_equals_its_own_fit(prior, formula, weights):
     for key in (0, 31):
         rows = df.filter(g=key)
         alone = pb.lmb(formula, rows, prior, weights=weights)
-        for ours, theirs in zip(tables(grouped, rows.head(5)), tables(alone, rows.head(5)), strict=True):
+        for ours, theirs in zip(
+            tables(grouped, rows.head(5)), tables(alone, rows.head(5)), strict=True
+        ):
             same(ours.filter(g=key).drop("g") if "g" in ours else ours, theirs, atol=1e-10)
         close(grouped.vcov()[key], alone.vcov(), atol=1e-12)
         same(grouped.influence(rows), alone.influence(rows), atol=1e-10)
@@ -68,7 +87,9 @@ KEYS = {
 @pytest.mark.parametrize(("rows", "groups"), [(300, 20), (120_000, 20), (60_000, 30_000)])
 @pytest.mark.parametrize("by", [["k"], ["f", "k"], ["k", "g"]], ids=str)
 def test_keys_of_any_dtype_match_polars(kind, rows, groups, by):
-    df = regression_frame(rows, groups).with_columns(k=pl.when(pl.col("g") != 5).then(KEYS[kind](pl.col("g"))))
+    df = regression_frame(rows, groups).with_columns(
+        k=pl.when(pl.col("g") != 5).then(KEYS[kind](pl.col("g")))
+    )
     df = pl.concat([df[:101], df[101:]], rechunk=False)
     expected = df.group_by(by).agg(pb.posterior("y", NN)).sort(by).unnest("y")
     fit = pb.lmb("y ~ 1", df, NN, by=by)
@@ -82,9 +103,15 @@ def test_keys_of_any_dtype_match_polars(kind, rows, groups, by):
 @pytest.mark.parametrize("shape", ["zipf", "sorted", "unique"])
 def test_skewed_and_sorted_keys(shape):
     rng = np.random.default_rng(0)
-    keys = {"zipf": rng.zipf(1.2, 200_000), "sorted": np.arange(200_000) // 7, "unique": rng.permutation(200_000)}[shape]
+    keys = {
+        "zipf": rng.zipf(1.2, 200_000),
+        "sorted": np.arange(200_000) // 7,
+        "unique": rng.permutation(200_000),
+    }[shape]
     df = pl.DataFrame({"g": keys, "y": rng.normal(size=200_000)})
-    expected = df.group_by("g").agg(pb.posterior("y")).sort("g").unnest("y").select("g", "n", *SUMMARY)
+    expected = (
+        df.group_by("g").agg(pb.posterior("y")).sort("g").unnest("y").select("g", "n", *SUMMARY)
+    )
     same(pb.lmb("y ~ 1", df, by="g").summary().drop("term"), expected)
 
 
@@ -94,9 +121,19 @@ def test_one_collinear_group_spoils_no_other(bad, copies):
     df = regression_frame(40 * copies, 2).with_columns(z=pl.when(g=1).then(bad).otherwise("z"))
     flat = pb.lmb("y ~ x + z", df, by="g")
     assert flat.summary()["mean"].is_null().to_list() == [False] * 3 + [True] * 3
-    assert flat.sample(1)["x"].is_null().to_list() == flat.criteria()["dic"].is_null().to_list() == [False, True]
+    assert (
+        flat.sample(1)["x"].is_null().to_list()
+        == flat.criteria()["dic"].is_null().to_list()
+        == [False, True]
+    )
     assert flat.update(df).summary()["mean"].null_count() == 3
-    aggregated = df.group_by("g").agg(pb.coefficients("y ~ x + z")).sort("g").explode("coefficients").unnest("coefficients")
+    aggregated = (
+        df.group_by("g")
+        .agg(pb.coefficients("y ~ x + z"))
+        .sort("g")
+        .explode("coefficients")
+        .unnest("coefficients")
+    )
     same(aggregated, flat.summary().drop("n"))
     rows = df.filter(g=1)
     truth = dense_posterior(design(rows, "x", "z"), rows["y"].to_numpy(), NN)
@@ -108,7 +145,11 @@ def test_thin_groups_equal_the_dense_form(prior):
     df = regression_frame(20_000, 8000)
     found = values(pb.lmb("y ~ x + z", df, prior, by="g").summary()).reshape(-1, 3, 4)
     for ours, rows in zip(found, df.sort("g").head(400).partition_by("g")[:-1], strict=False):
-        close(ours, described(dense_posterior(design(rows, "x", "z"), rows["y"].to_numpy(), prior)), atol=1e-10)
+        close(
+            ours,
+            described(dense_posterior(design(rows, "x", "z"), rows["y"].to_numpy(), prior)),
+            atol=1e-10,
+        )
 
 
 def test_new_rows_use_their_own_group_in_input_order():
@@ -138,7 +179,11 @@ def test_update_merge_and_batches_equal_one_fit(prior, by, monkeypatch):
         return pb.lmb("y ~ f + x + log(z)", data, prior, by=by, weights="w")
 
     expected, first = tables(fit(df), df[-3:]), fit(early)
-    candidates = [first.update(late), fit(late).merge(first), first.update(late[:0]).update(late.lazy())]
+    candidates = [
+        first.update(late),
+        fit(late).merge(first),
+        first.update(late[:0]).update(late.lazy()),
+    ]
     assert first.n == 10_000
     monkeypatch.setattr("polars_bayes._data.BATCH_BYTES", 100_000)
     for candidate in [*candidates, fit(df), fit(df.lazy())]:
@@ -150,14 +195,22 @@ def test_a_scan_reads_only_the_columns_it_needs(tmp_path):
     df = regression_frame(1000, 3)
     df.write_parquet(tmp_path / "rows.parquet")
     scan = pl.scan_parquet(tmp_path / "rows.parquet").with_columns(fails=pl.col("f").cast(pl.Int64))
-    same(pb.lmb("y ~ scale(x) + f", scan, by="g").summary(), pb.lmb("y ~ scale(x) + f", df, by="g").summary())
-    assert pb.lmb("y ~ x", scan.head(0), by="g").summary().schema == pb.lmb("y ~ x", df, by="g").summary().schema
+    same(
+        pb.lmb("y ~ scale(x) + f", scan, by="g").summary(),
+        pb.lmb("y ~ scale(x) + f", df, by="g").summary(),
+    )
+    assert (
+        pb.lmb("y ~ x", scan.head(0), by="g").summary().schema
+        == pb.lmb("y ~ x", df, by="g").summary().schema
+    )
 
 
 def test_no_rows_give_empty_tables():
     df = regression_frame(30, 2)
     empty, full = pb.lmb("y ~ x", df[:0], by="g"), pb.lmb("y ~ x", df, by="g")
-    for ours, theirs in zip([*tables(empty, df[:0]), empty.sample(2)], [*tables(full, df), full.sample(2)], strict=True):
+    for ours, theirs in zip(
+        [*tables(empty, df[:0]), empty.sample(2)], [*tables(full, df), full.sample(2)], strict=True
+    ):
         same(ours, theirs[:0])
     same(empty.update(df).summary(), full.summary())
 
@@ -177,7 +230,9 @@ def test_new_levels_are_refused_unless_declared():
     with pytest.raises(ValueError, match="column 'f' has the level 'c'"):
         fit.update(late)
     assert fit.summary().equals(before)
-    declared = [pb.lmb("y ~ f + x", part, NN, levels={"f": ["a", "b", "c"]}) for part in (early, late)]
+    declared = [
+        pb.lmb("y ~ f + x", part, NN, levels={"f": ["a", "b", "c"]}) for part in (early, late)
+    ]
     same(declared[0].merge(declared[1]).summary(), pb.lmb("y ~ f + x", df, NN).summary())
     with pytest.raises(ValueError, match="level 'c'"):
         pb.lmb("y ~ f", df, levels={"f": ["a", "b"]})
@@ -197,7 +252,9 @@ def test_new_levels_are_refused_unless_declared():
 def test_unlike_fits_do_not_merge(formula, other, message):
     df = regression_frame(60)
     with pytest.raises(ValueError, match=message):
-        pb.lmb(formula, df).merge(pb.lmb(**{"formula": formula, "data": df.filter(pl.col("f") != "a")} | other))
+        pb.lmb(formula, df).merge(
+            pb.lmb(**{"formula": formula, "data": df.filter(pl.col("f") != "a")} | other)
+        )
 
 
 @pytest.mark.parametrize(
@@ -206,7 +263,10 @@ def test_unlike_fits_do_not_merge(formula, other, message):
         (pl.Series([1], dtype=pl.Int8), pl.Series([1, 1000])),
         (pl.Series(["a"], dtype=pl.Enum(["a"])), pl.Series(["a", "b"], dtype=pl.Categorical)),
         (pl.Series([decimal.Decimal(1)]), pl.Series([1.0, 1.5])),
-        (pl.Series([datetime.datetime(2020, 1, 1)], dtype=pl.Datetime("ms")), pl.Series([datetime.datetime(2020, 1, 1, 0, 0, 0, x) for x in (0, 1)])),
+        (
+            pl.Series([datetime.datetime(2020, 1, 1)], dtype=pl.Datetime("ms")),
+            pl.Series([datetime.datetime(2020, 1, 1, 0, 0, 0, x) for x in (0, 1)]),
+        ),
     ],
 )
 def test_keys_may_widen_in_an_update(first, second):
@@ -217,11 +277,24 @@ def test_keys_may_widen_in_an_update(first, second):
 def test_coefficients_take_options_and_priors_from_columns():
     df = regression_frame(300, 3).with_columns(s=pl.col("g") + 1, c=pl.col("z").floor())
     options = {"weights": "w", "counts": "c", "offset": "z"}
-    expr = pb.coefficients("y ~ x * w", pb.Normal(0, ["s", 2, 2, 2], sigma="s"), level=0.8, **options)
+    expr = pb.coefficients(
+        "y ~ x * w", pb.Normal(0, ["s", 2, 2, 2], sigma="s"), level=0.8, **options
+    )
     for key, terms in df.group_by("g").agg(expr).rows():
-        fit = pb.lmb("y ~ x * w", df.filter(g=key), pb.Normal(0, [key + 1, 2, 2, 2], sigma=key + 1), **options)
+        fit = pb.lmb(
+            "y ~ x * w",
+            df.filter(g=key),
+            pb.Normal(0, [key + 1, 2, 2, 2], sigma=key + 1),
+            **options,
+        )
         same(pl.DataFrame(terms), fit.summary(0.8).drop("n"))
-    doubled = df.group_by("g").agg(pb.coefficients("y ~ x", counts=2)).sort("g").explode("coefficients").unnest("coefficients")
+    doubled = (
+        df.group_by("g")
+        .agg(pb.coefficients("y ~ x", counts=2))
+        .sort("g")
+        .explode("coefficients")
+        .unnest("coefficients")
+    )
     same(doubled, pb.lmb("y ~ x", pl.concat([df, df]), by="g").summary().drop("n"))
     with pytest.raises(pl.exceptions.PolarsError, match=r"column 'f'.*String"):
         df.select(pb.coefficients("y ~ f"))

@@ -53,11 +53,25 @@ def gamma_response(rng, size):
 
 NEXT_NORMAL_GAMMA = pb.NormalGamma("location", "n0", shape="shape", rate="rate")
 FAMILIES = [
-    Family(pb.Normal(1, 2, sigma=3), stats.norm(1, 2), known_sigma, "weights", pb.Normal("mean", "sd", sigma=3)),
-    Family(pb.NormalGamma(1, 2, shape=3, rate=4), stats.t(6, 1, (2 / 3) ** 0.5), unknown_sigma, "weights", NEXT_NORMAL_GAMMA),
+    Family(
+        pb.Normal(1, 2, sigma=3),
+        stats.norm(1, 2),
+        known_sigma,
+        "weights",
+        pb.Normal("mean", "sd", sigma=3),
+    ),
+    Family(
+        pb.NormalGamma(1, 2, shape=3, rate=4),
+        stats.t(6, 1, (2 / 3) ** 0.5),
+        unknown_sigma,
+        "weights",
+        NEXT_NORMAL_GAMMA,
+    ),
     Family(pb.Flat(), None, unknown_sigma, "weights", NEXT_NORMAL_GAMMA),
     Family(pb.Beta(2, 5), stats.beta(2, 5), binomial, "trials", pb.Beta("alpha", "beta")),
-    Family(pb.Gamma(3, 2), stats.gamma(3, scale=0.5), poisson, "exposure", pb.Gamma("shape", "rate")),
+    Family(
+        pb.Gamma(3, 2), stats.gamma(3, scale=0.5), poisson, "exposure", pb.Gamma("shape", "rate")
+    ),
     Family(
         pb.Gamma(3, 2, response_shape=1.5),
         stats.gamma(3, scale=0.5),
@@ -109,4 +123,6 @@ def test_no_data_gives_the_prior(family, seed):
 def test_intervals_cover_as_often_as_they_say(family, seed):
     truth, rows = simulated(family, seed)
     lower, upper = values(fit(family, rows), ["lower", "upper"]).T
-    assert abs(np.mean((lower < truth) & (truth < upper)) - 0.95) < 4 * (0.95 * 0.05 / GROUPS) ** 0.5
+    assert (
+        abs(np.mean((lower < truth) & (truth < upper)) - 0.95) < 4 * (0.95 * 0.05 / GROUPS) ** 0.5
+    )

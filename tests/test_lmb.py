@@ -8,7 +8,18 @@ import polars as pl
 import pytest
 import statsmodels.formula.api as smf
 from scipy import integrate, stats
-from support import SUMMARY, cases, close, dataset, dense_posterior, described, design, regression_frame, same, values
+from support import (
+    SUMMARY,
+    cases,
+    close,
+    dataset,
+    dense_posterior,
+    described,
+    design,
+    regression_frame,
+    same,
+    values,
+)
 
 import polars_bayes as pb
 
@@ -74,7 +85,7 @@ PIECES = {
 def test_flat_reproduces_statsmodels_on_random_formulas(seed):
     rng = np.random.default_rng(seed)
     chosen = rng.choice(list(PIECES), rng.integers(1, 5), replace=False)
-    df, new = regression_frame(int(rng.choice([150, 20_000])), 3, seed), regression_frame(10, 3, 99)
+    df, new = regression_frame(int(rng.choice([150, 20_000])), 3, seed), regression_frame(40, 3, 99)
     weights = "w" if seed % 2 else None
     fit = pb.lmb("y ~ " + " + ".join(chosen), df, weights=weights)
     formula = "y ~ " + " + ".join(PIECES[piece] for piece in chosen)
@@ -84,9 +95,19 @@ def test_flat_reproduces_statsmodels_on_random_formulas(seed):
         ours = values(fit.summary(0.9).sort("mean"), ["mean", "lower", "upper"])
         theirs = np.column_stack([truth.params, truth.conf_int(0.1)])
         close(ours, theirs[np.argsort(theirs[:, 0])], rtol=1e-7, atol=1e-9)
-    expected = truth.get_prediction(new.to_pandas(), weights=new["w"].to_numpy() if weights else np.ones(10)).summary_frame()
-    close(values(fit.predict(new), ["mean", "lower", "upper"]), expected[["mean", "mean_ci_lower", "mean_ci_upper"]], atol=1e-9)
-    close(values(fit.predict(new, interval="observation"), ["lower", "upper"]), expected[["obs_ci_lower", "obs_ci_upper"]], atol=1e-9)
+    expected = truth.get_prediction(
+        new.to_pandas(), weights=new["w"].to_numpy() if weights else np.ones(40)
+    ).summary_frame()
+    close(
+        values(fit.predict(new), ["mean", "lower", "upper"]),
+        expected[["mean", "mean_ci_lower", "mean_ci_upper"]],
+        atol=1e-9,
+    )
+    close(
+        values(fit.predict(new, interval="observation"), ["lower", "upper"]),
+        expected[["obs_ci_lower", "obs_ci_upper"]],
+        atol=1e-9,
+    )
 
 
 @pytest.mark.parametrize("prior", [KNOWN, CONJUGATE], ids=repr)
@@ -94,7 +115,9 @@ def test_flat_reproduces_statsmodels_on_random_formulas(seed):
 def test_any_number_of_rows_equals_the_dense_form(prior, rows):
     df = regression_frame(rows)
     truth = dense_posterior(design(df, "x", "z"), df["y"].to_numpy(), prior, df["w"].to_numpy())
-    close(values(pb.lmb("y ~ x + z", df, prior, weights="w").summary()), described(truth), atol=1e-12)
+    close(
+        values(pb.lmb("y ~ x + z", df, prior, weights="w").summary()), described(truth), atol=1e-12
+    )
 
 
 def test_a_null_drops_its_row():
@@ -102,7 +125,11 @@ def test_a_null_drops_its_row():
     fit = pb.lmb("y ~ x", df)
     assert fit.summary()["n"].to_list() == [4, 4]
     same(fit.summary(), pb.lmb("y ~ x", df.drop_nulls()).summary())
-    assert fit.predict(pl.DataFrame({"x": [1.0, None, math.inf]}))["mean"].is_nan().to_list() == [False, None, True]
+    assert fit.predict(pl.DataFrame({"x": [1.0, None, math.inf]}))["mean"].is_nan().to_list() == [
+        False,
+        None,
+        True,
+    ]
 
 
 def test_pandas_arrow_lazy_and_dict_inputs():
@@ -121,7 +148,9 @@ def test_options_may_be_expressions_and_offsets_add_up():
 
 def marginal_likelihood(df, variance, scaled):
     x, cov = design(df, "x", "z"), np.array(KNOWN.cov) * (variance if scaled else 1)
-    return stats.multivariate_normal(x @ KNOWN.mean, x @ cov @ x.T + np.diag(variance / df["w"])).pdf(df["y"])
+    return stats.multivariate_normal(
+        x @ KNOWN.mean, x @ cov @ x.T + np.diag(variance / df["w"])
+    ).pdf(df["y"])
 
 
 @pytest.mark.parametrize("prior", [KNOWN, CONJUGATE, INDEPENDENT, FIXED], ids=repr)
@@ -136,8 +165,16 @@ def test_log_evidence_is_the_marginal_likelihood(prior):
             likelihood = marginal_likelihood(df, variance, prior is CONJUGATE)
         return likelihood * stats.invgamma(3, scale=2).pdf(variance)
 
-    truth = marginal_likelihood(df, 1.3**2, False) if prior is KNOWN else integrate.quad(joint, 0.01, 200, epsabs=0, points=[1, 5])[0]
-    close(pb.lmb("y ~ x + z", df, prior, weights="w").criteria()["log_evidence"], math.log(truth), rtol=1e-8)
+    truth = (
+        marginal_likelihood(df, 1.3**2, False)
+        if prior is KNOWN
+        else integrate.quad(joint, 0.01, 200, epsabs=0, points=[1, 5])[0]
+    )
+    close(
+        pb.lmb("y ~ x + z", df, prior, weights="w").criteria()["log_evidence"],
+        math.log(truth),
+        rtol=1e-8,
+    )
 
 
 @pytest.mark.parametrize("prior", [pb.Flat(), KNOWN, CONJUGATE, INDEPENDENT, FIXED], ids=repr)
@@ -145,17 +182,26 @@ def test_dic_matches_its_definition_over_draws(prior):
     df = regression_frame(25)
     fit = pb.lmb("y ~ x + z", df, prior, weights="w", offset="w")
     draws = fit.sample(100_000, seed=1)
-    beta, variance = values(draws, fit.terms), draws.get_column("(sigma)", default=pl.Series([1.3])).to_numpy() ** 2
+    beta, variance = (
+        values(draws, fit.terms),
+        draws.get_column("(sigma)", default=pl.Series([1.3])).to_numpy() ** 2,
+    )
     w, y = df["w"].to_numpy(), (df["y"] - df["w"]).to_numpy()
 
     def deviance(beta, variance):
-        return 25 * np.log(2 * np.pi * variance) - np.log(w).sum() + (y - beta @ design(df, "x", "z").T) ** 2 @ w / variance
+        return (
+            25 * np.log(2 * np.pi * variance)
+            - np.log(w).sum()
+            + (y - beta @ design(df, "x", "z").T) ** 2 @ w / variance
+        )
 
     mean, plugged = deviance(beta, variance).mean(), deviance(beta.mean(0), variance.mean())
     close(fit.criteria().row(0)[:2], [2 * mean - plugged, mean - plugged], rtol=0, atol=0.08)
 
 
-@pytest.mark.parametrize(("gap", "rows", "shape"), [(6.0, 8, 2.0), (9.2, 30, 1.0), (1.0, 1, 0.6), (3.0, 2, 1.2)])
+@pytest.mark.parametrize(
+    ("gap", "rows", "shape"), [(6.0, 8, 2.0), (9.2, 30, 1.0), (1.0, 1, 0.6), (3.0, 2, 1.2)]
+)
 def test_the_independent_prior_in_conflict_and_with_heavy_tails(gap, rows, shape):
     """Against brute force over log sigma²; the second case has two modes."""
     y = gap + 0.3 * np.sin(np.arange(rows))
@@ -169,29 +215,48 @@ def test_the_independent_prior_in_conflict_and_with_heavy_tails(gap, rows, shape
     centre = conditional * rows * y.mean() / variance
     mean, sd, lower, upper = values(fit.summary())[0]
     close([mean, sd**2], [weight @ centre, weight @ (conditional + (centre - mean) ** 2)])
-    close([weight @ stats.norm(centre, conditional**0.5).cdf(x) for x in (lower, upper)], [0.025, 0.975])
+    close(
+        [weight @ stats.norm(centre, conditional**0.5).cdf(x) for x in (lower, upper)],
+        [0.025, 0.975],
+    )
     noise = fit.dispersion().row(0, named=True)
     close(noise["mean"], weight @ variance)
-    close(noise["sd"] ** 2, weight @ (variance - noise["mean"]) ** 2 if posterior_shape > 2 else math.inf)
+    close(
+        noise["sd"] ** 2,
+        weight @ (variance - noise["mean"]) ** 2 if posterior_shape > 2 else math.inf,
+    )
     below = np.cumsum(weight) - weight / 2
     close(np.interp(np.log([noise["lower"], noise["upper"]]), u, below), [0.025, 0.975], rtol=1e-5)
     sigma = fit.sample(50_000, seed=3)["(sigma)"].to_numpy()
     assert stats.kstest(2 * np.log(sigma), lambda x: np.interp(x, u, below)).pvalue > 1e-3
     observation = fit.predict({"y": [0]}, interval="observation")["upper"][0]
-    close(weight @ stats.norm(centre, np.sqrt(conditional + variance)).cdf(observation), 0.975, rtol=1e-8)
+    close(
+        weight @ stats.norm(centre, np.sqrt(conditional + variance)).cdf(observation),
+        0.975,
+        rtol=1e-8,
+    )
 
 
 @pytest.mark.parametrize("rows", [0, 2, 3, 50, 100_000])
 def test_the_independent_prior_with_a_certain_sigma_is_the_known_sigma_prior(rows):
     df = regression_frame(rows).with_columns(z=2 * pl.col("x") if rows == 50 else "z")
     certain = pb.IndependentNormalGamma(KNOWN.mean, cov=KNOWN.cov, shape=1e12, rate=1.69e12)
-    same(pb.lmb("y ~ x + z", df, certain).summary(), pb.lmb("y ~ x + z", df, KNOWN).summary(), rtol=1e-6)
+    same(
+        pb.lmb("y ~ x + z", df, certain).summary(),
+        pb.lmb("y ~ x + z", df, KNOWN).summary(),
+        rtol=1e-6,
+    )
 
 
 def test_influence_matches_statsmodels():
     df = regression_frame(40)
     fit, truth = pb.lmb("y ~ x + f", df), smf.ols("y ~ x + f", df.to_pandas()).fit().get_influence()
-    expected = [truth.resid, truth.resid_studentized_internal, truth.hat_matrix_diag, truth.cooks_distance[0]]
+    expected = [
+        truth.resid,
+        truth.resid_studentized_internal,
+        truth.hat_matrix_diag,
+        truth.cooks_distance[0],
+    ]
     close(fit.influence(df).drop("fitted").to_numpy().T, expected)
     close(fit.residuals(df), truth.resid)
 
@@ -205,7 +270,10 @@ def test_influence_is_that_of_the_stacked_regression(prior):
     y = np.concatenate([scale * df["y"].to_numpy(), root @ prior.mean])
     truth = smf.ols("y ~ 0 + x", {"x": x, "y": y}).fit().get_influence()
     found = pb.lmb("y ~ x + z", df, prior, weights="w").influence(df)
-    close(values(found, ["leverage", "cooks_distance"]).T, [truth.hat_matrix_diag[:20], truth.cooks_distance[0][:20]])
+    close(
+        values(found, ["leverage", "cooks_distance"]).T,
+        [truth.hat_matrix_diag[:20], truth.cooks_distance[0][:20]],
+    )
 
 
 def test_contrasts_and_tails_match_statsmodels():
@@ -225,7 +293,11 @@ def test_a_prior_in_conflict_with_the_data_is_flagged():
     fit = pb.lmb("y ~ x + z", df, prior)
     assert fit.prior_check()["conflict"].to_list() == [False, False, True]
     posterior = dense_posterior(design(df, "x", "z"), df["y"].to_numpy(), prior)
-    close(fit.tail_probabilities()["prior_tail"], np.minimum(posterior.cdf(prior.mean), posterior.sf(prior.mean)), atol=1e-300)
+    close(
+        fit.tail_probabilities()["prior_tail"],
+        np.minimum(posterior.cdf(prior.mean), posterior.sf(prior.mean)),
+        atol=1e-300,
+    )
     with pytest.raises(ValueError, match="proper prior"):
         pb.lmb("y ~ x", df).prior_check()
 
@@ -250,12 +322,19 @@ def test_arviz_reads_the_draws():
     assert (table["r_hat"] < 1.01).all()
     close(table["mean"][:2], fit.summary()["mean"], rtol=0, atol=0.02)
     grouped = pb.lmb("y ~ x", regression_frame(90, 3), by="g")
-    close(grouped.to_xarray(2000, seed=1)["coefficients"].mean(["chain", "draw"]).values.ravel(), grouped.summary()["mean"], rtol=0, atol=0.03)
+    close(
+        grouped.to_xarray(2000, seed=1)["coefficients"].mean(["chain", "draw"]).values.ravel(),
+        grouped.summary()["mean"],
+        rtol=0,
+        atol=0.03,
+    )
 
 
 def test_the_printout_is_the_model_and_a_table():
     text = repr(pb.lmb("y ~ x", regression_frame(5000, 500), pb.Normal(0, 10, sigma=1), by="g"))
-    assert text.startswith("lmb: y ~ x\nprior: Normal(mean=0, sd=10, sigma=1)\n5,000 observations in 500 groups")
+    assert text.startswith(
+        "lmb: y ~ x\nprior: Normal(mean=0, sd=10, sigma=1)\n5,000 observations in 500 groups"
+    )
     assert all(name in text for name in SUMMARY)
     assert len(text.splitlines()) < 20
 
@@ -281,6 +360,8 @@ def test_the_printout_is_the_model_and_a_table():
 @pytest.mark.parametrize("rows", [20, 20_000])
 def test_errors_name_their_cause(formula, options, message, rows):
     bad = pl.when(pl.int_range(pl.len()) == 7).then(math.nan).otherwise("w")
-    df = regression_frame(rows).with_columns(same=0.1, bad=bad, minus=-1, n=1, day=pl.col("g").cast(pl.Date))
+    df = regression_frame(rows).with_columns(
+        same=0.1, bad=bad, minus=-1, n=1, day=pl.col("g").cast(pl.Date)
+    )
     with pytest.raises((ValueError, TypeError), match=message):
         pb.lmb(formula, df, **options)

@@ -19,9 +19,18 @@ def drawn(chart):
 @pytest.mark.parametrize(
     ("chart", "truths"),
     [
-        (lambda: pb.plot_normal_normal(0, 1, 2, 3, 4), [stats.norm(0, 1), stats.norm(3, 1), stats.norm(1.5, 0.5**0.5)]),
-        (lambda: pb.plot_beta_binomial(4, 6, 14, 30), [stats.beta(4, 6), stats.beta(15, 17), stats.beta(18, 22)]),
-        (lambda: pb.plot_gamma_poisson(3, 4, 3, 9), [stats.gamma(a, scale=1 / b) for a, b in ((3, 4), (4, 9), (6, 13))]),
+        (
+            lambda: pb.plot_normal_normal(0, 1, 2, 3, 4),
+            [stats.norm(0, 1), stats.norm(3, 1), stats.norm(1.5, 0.5**0.5)],
+        ),
+        (
+            lambda: pb.plot_beta_binomial(4, 6, 14, 30),
+            [stats.beta(4, 6), stats.beta(15, 17), stats.beta(18, 22)],
+        ),
+        (
+            lambda: pb.plot_gamma_poisson(3, 4, 3, 9),
+            [stats.gamma(a, scale=1 / b) for a, b in ((3, 4), (4, 9), (6, 13))],
+        ),
     ],
 )
 def test_prior_likelihood_and_posterior(chart, truths):
@@ -47,7 +56,10 @@ def test_charts_of_a_fit():
     close(drawn(pb.plot_coefficients(fit))["upper"], fit.summary()["upper"])
     curve = drawn(pb.plot_prior_posterior(fit)).filter(term="x", model="posterior")
     close(curve["density"], stats.norm(*fit.summary().select("mean", "sd").row(1)).pdf(curve["x"]))
-    close(drawn(pb.plot_predictive_check(fit, df, seed=1)).filter(source="observed")["x"], df["y"].sort())
+    close(
+        drawn(pb.plot_predictive_check(fit, df, seed=1)).filter(source="observed")["x"],
+        df["y"].sort(),
+    )
 
 
 def test_charts_of_groups():
@@ -59,4 +71,6 @@ def test_charts_of_groups():
     points = drawn(pb.plot_shrinkage(table, "y", raw="raw"))
     close(points["pooled"], points["raw"] * points["n"] / (points["n"] + 1))
     arms = df.group_by("f", side=pl.col("x") > 3).agg(pb.posterior("y"))
-    assert drawn(pb.plot_arms(arms, "y", arm="f", by="side")).select("arm", "segment").n_unique() == 6
+    assert (
+        drawn(pb.plot_arms(arms, "y", arm="f", by="side")).select("arm", "segment").n_unique() == 6
+    )

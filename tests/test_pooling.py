@@ -16,7 +16,12 @@ REPLICATES = 300
 
 def normal_groups(rng, groups, spread):
     truth = rng.normal(10, spread / 5**0.5, groups)
-    return truth, {"g": np.repeat(np.arange(groups), 5), "y": rng.normal(np.repeat(truth, 5))}, {}, {}
+    return (
+        truth,
+        {"g": np.repeat(np.arange(groups), 5), "y": rng.normal(np.repeat(truth, 5))},
+        {},
+        {},
+    )
 
 
 def known_errors(rng, groups, spread):
@@ -48,7 +53,9 @@ def test_intervals_cover_with_few_groups(simulate, groups, spread):
         truth, rows, learning, sizes = simulate(rng, groups, spread)
         df = pl.DataFrame(rows)
         prior = pb.learn_prior(df, "y", by="g", **learning, **sizes)
-        result = df.group_by("g", maintain_order=True).agg(pb.posterior("y", prior, **sizes))["y"].struct
+        result = (
+            df.group_by("g", maintain_order=True).agg(pb.posterior("y", prior, **sizes))["y"].struct
+        )
         covered.append((result["lower"].to_numpy() < truth) & (truth < result["upper"].to_numpy()))
     print(f"coverage {np.mean(covered):.3f}")
     assert np.mean(covered) >= 0.91
@@ -85,9 +92,22 @@ def test_eight_schools_is_the_penalised_reml_optimum():
     spread = optimize.minimize_scalar(deviance, bounds=(0.1, 50), options={"xatol": 1e-8}).x
     weight = 1 / (spread**2 + se**2)
     prior = pb.learn_prior(schools, "effect", by="school", se="se")
-    close([prior.mean, prior.sd**2], [np.average(y, weights=weight), spread**2 + 1 / weight.sum()], rtol=1e-5)
-    close(pb.learn_prior(schools, "effect", by="school", weights="precision", sigma=1).sd, prior.sd, rtol=1e-5)
-    result = schools.group_by("school").agg(pb.posterior("effect", prior)).sort("school").unnest("effect")
+    close(
+        [prior.mean, prior.sd**2],
+        [np.average(y, weights=weight), spread**2 + 1 / weight.sum()],
+        rtol=1e-5,
+    )
+    close(
+        pb.learn_prior(schools, "effect", by="school", weights="precision", sigma=1).sd,
+        prior.sd,
+        rtol=1e-5,
+    )
+    result = (
+        schools.group_by("school")
+        .agg(pb.posterior("effect", prior))
+        .sort("school")
+        .unnest("effect")
+    )
     assert (result["upper"] - result["lower"]).min() > 20
     same(pb.lmb("effect ~ 1", schools, prior, by="school").summary().drop("term"), result)
 
@@ -95,7 +115,9 @@ def test_eight_schools_is_the_penalised_reml_optimum():
 def test_batting_averages_predict_the_rest_of_the_season():
     players = pl.read_csv(shared("data/efron_morris.csv"))
     prior = pb.learn_prior(players, "hits", by="player", family="beta", trials="at_bats")
-    pooled = players.select(pb.posterior("hits", prior, trials="at_bats").over("player")).unnest("hits")["mean"]
+    pooled = players.select(pb.posterior("hits", prior, trials="at_bats").over("player")).unnest(
+        "hits"
+    )["mean"]
     rest, raw = players["rest_hits"] / players["rest_at_bats"], players["hits"] / players["at_bats"]
     ratio = ((pooled - rest) ** 2).sum() / ((raw - rest) ** 2).sum()
     print(f"error ratio {ratio:.3f}")
@@ -108,7 +130,9 @@ def test_many_groups_agree_with_mixedlm(right):
     df = df.sample(fraction=0.7, seed=1).with_columns(pl.col("x") + 1)
     prior = pb.learn_prior(df.lazy(), f"y ~ {right}", by="g")
     truth = smf.mixedlm(f"y ~ {right}", df.to_pandas(), groups="g", re_formula=right).fit()
-    mean, cov = ([prior.mean], [[prior.sd**2]]) if right == "1" else (list(prior.mean.values()), prior.cov)
+    mean, cov = (
+        ([prior.mean], [[prior.sd**2]]) if right == "1" else (list(prior.mean.values()), prior.cov)
+    )
     close(mean, truth.fe_params, rtol=0, atol=1e-3)
     close(cov, truth.cov_re, rtol=0.01)
     close(prior.sigma**2, truth.scale, rtol=0.002)
@@ -121,10 +145,18 @@ def test_many_groups_agree_with_maximum_likelihood(simulate):
 
     def cost(logs):
         a, b = np.exp(logs)
-        marginal = stats.betabinom(rows["t"], a, b) if simulate is beta_groups else stats.nbinom(a, b / (b + rows["t"]))
+        marginal = (
+            stats.betabinom(rows["t"], a, b)
+            if simulate is beta_groups
+            else stats.nbinom(a, b / (b + rows["t"]))
+        )
         return -marginal.logpmf(rows["y"]).sum()
 
-    close(list(prior.parameters.values()), np.exp(optimize.minimize(cost, [1, 1], method="Nelder-Mead").x), rtol=0.002)
+    close(
+        list(prior.parameters.values()),
+        np.exp(optimize.minimize(cost, [1, 1], method="Nelder-Mead").x),
+        rtol=0.002,
+    )
 
 
 def test_a_table_of_means_gives_the_prior_of_its_rows():
@@ -132,7 +164,9 @@ def test_a_table_of_means_gives_the_prior_of_its_rows():
     table = df.group_by("g").agg(n=pl.len(), mean=pl.col("y").mean(), sd=pl.col("y").std())
     assert table["sd"].has_nulls()
     expected = pb.learn_prior(df, "y", by="g").parameters
-    assert pb.learn_prior(table, "mean", by="g", n="n", sd="sd").parameters == pytest.approx(expected, rel=1e-6)
+    assert pb.learn_prior(table, "mean", by="g", n="n", sd="sd").parameters == pytest.approx(
+        expected, rel=1e-6
+    )
 
 
 def test_learning_follows_shifts_and_scales():
@@ -140,8 +174,15 @@ def test_learning_follows_shifts_and_scales():
     base = pb.learn_prior(df, "y", by="g")
     for shift, scale in ((1e9, 1), (0, 1e-100), (0, 1e100)):
         moved = pb.learn_prior(df, pl.col("y") * scale + shift, by="g")
-        close([moved.mean - shift, moved.sd, moved.sigma], scale * np.array([base.mean, base.sd, base.sigma]), rtol=1e-5)
-    slopes = [pb.learn_prior(df.with_columns(pl.col("x") * 1000 + shift), "y ~ x", by="g").cov[1][1] for shift in (0, 1e6)]
+        close(
+            [moved.mean - shift, moved.sd, moved.sigma],
+            scale * np.array([base.mean, base.sd, base.sigma]),
+            rtol=1e-5,
+        )
+    slopes = [
+        pb.learn_prior(df.with_columns(pl.col("x") * 1000 + shift), "y ~ x", by="g").cov[1][1]
+        for shift in (0, 1e6)
+    ]
     close(slopes[1], slopes[0], rtol=1e-4)
 
 
@@ -159,7 +200,9 @@ def test_equal_groups_give_a_usable_prior_and_a_nan_group_is_left_out():
     spoiled = pl.concat([df, pl.DataFrame({"g": [9], "y": [math.nan]})])
     for family in ("normal", "beta", "gamma"):
         prior = pb.learn_prior(df, "y", by="g", family=family)
-        assert pb.learn_prior(spoiled, "y", by="g", family=family).parameters == pytest.approx(prior.parameters, rel=1e-4)
+        assert pb.learn_prior(spoiled, "y", by="g", family=family).parameters == pytest.approx(
+            prior.parameters, rel=1e-4
+        )
         assert (df.group_by("g").agg(pb.posterior("y", prior)).unnest("y")["sd"] > 0.05).all()
 
 
@@ -181,6 +224,8 @@ def test_equal_groups_give_a_usable_prior_and_a_nan_group_is_left_out():
     ],
 )
 def test_what_cannot_be_learned_says_why(y, options, message):
-    df = pl.DataFrame({"g": np.repeat(range(6), 4), "y": [0, 1, 1, 0] * 6, "zero": 0, "row": range(24)})
+    df = pl.DataFrame(
+        {"g": np.repeat(range(6), 4), "y": [0, 1, 1, 0] * 6, "zero": 0, "row": range(24)}
+    )
     with pytest.raises(ValueError, match=message):
         pb.learn_prior(df, y, **{"by": "g"} | options)

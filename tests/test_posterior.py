@@ -7,7 +7,19 @@ import numpy as np
 import polars as pl
 import pytest
 from scipy import stats
-from support import ENGINES, NN, SUMMARY, cases, close, dataset, dense_posterior, described, one, same, values
+from support import (
+    ENGINES,
+    NN,
+    SUMMARY,
+    cases,
+    close,
+    dataset,
+    dense_posterior,
+    described,
+    one,
+    same,
+    values,
+)
 
 import polars_bayes as pb
 
@@ -25,7 +37,9 @@ def test_sleep():
 
 def test_old_faithful_from_the_expression_and_from_lmb():
     faithful = dataset("faithful")
-    result = one(faithful, pb.posterior("waiting", pb.Normal(72, 15, sigma=pl.col("waiting").std())))
+    result = one(
+        faithful, pb.posterior("waiting", pb.Normal(72, 15, sigma=pl.col("waiting").std()))
+    )
     fit = pb.lmb("waiting ~ 1", faithful, pb.dNormal(72, 15**2, faithful["waiting"].var()))
     close([result["mean"], result["sd"]], [70.9004, 0.8231], rtol=0, atol=5e-5)
     close(values(fit.summary())[0], summary(result), rtol=1e-13)
@@ -63,7 +77,11 @@ def test_reference_cases(case):
 @pytest.mark.parametrize("options", [(), ("weights",), ("counts",), ("weights", "counts")], ids=str)
 def test_normal_models(prior, engine, options):
     rng = np.random.default_rng(1)
-    columns = {"y": rng.normal(5, 2, 200), "weights": rng.uniform(0.2, 3, 200), "counts": rng.integers(0, 4, 200)}
+    columns = {
+        "y": rng.normal(5, 2, 200),
+        "weights": rng.uniform(0.2, 3, 200),
+        "counts": rng.integers(0, 4, 200),
+    }
     df = pl.DataFrame({"g": rng.integers(0, 4, 200), **columns})
     expr = pb.posterior("y", prior, level=0.9, **{name: name for name in options})
     for key, result in df.lazy().group_by("g").agg(expr).collect(engine=engine).rows():
@@ -77,7 +95,9 @@ def test_normal_models(prior, engine, options):
 
 
 def test_proportions_and_rates():
-    df = pl.DataFrame({"hit": [True, False, True, None], "k": [3, 0, 5, 2], "size": [10, 4, 5, None]})
+    df = pl.DataFrame(
+        {"hit": [True, False, True, None], "k": [3, 0, 5, 2], "size": [10, 4, 5, None]}
+    )
     examples = [
         (pb.posterior("hit", pb.Beta(2, 3)), stats.beta(4, 4)),
         (pb.posterior("k", pb.Beta(2, 3), trials="size"), stats.beta(10, 14)),
@@ -110,14 +130,23 @@ def test_equal_values_give_the_classical_point():
     assert summary(one(pl.DataFrame({"y": [5, 5]}), pb.posterior("y"))) == [5, 0, 5, 5]
 
 
-@pytest.mark.parametrize("prior", [*NORMAL_PRIORS, pb.Beta(2, 3), pb.Gamma(2, 3), pb.Gamma(2, 3, response_shape=2)], ids=repr)
+@pytest.mark.parametrize(
+    "prior",
+    [*NORMAL_PRIORS, pb.Beta(2, 3), pb.Gamma(2, 3), pb.Gamma(2, 3, response_shape=2)],
+    ids=repr,
+)
 def test_from_stats_of_a_sql_table_equals_the_rows(prior):
     rng = np.random.default_rng(2)
     y = [*rng.integers(0, 2, 100).tolist(), 1, None]
     rows = pl.DataFrame({"g": [*rng.integers(0, 5, 100).tolist(), 5, 6], "y": y})
-    table = duckdb.sql("SELECT g, count(y) n, avg(y) mean, stddev_samp(y) sd FROM rows GROUP BY g ORDER BY g").pl()
+    table = duckdb.sql(
+        "SELECT g, count(y) n, avg(y) mean, stddev_samp(y) sd FROM rows GROUP BY g ORDER BY g"
+    ).pl()
     result = table.select("g", pb.posterior_from_stats(prior, n="n", mean="mean", sd="sd"))
-    same(result.unnest("posterior"), rows.group_by("g").agg(pb.posterior("y", prior)).sort("g").unnest("y"))
+    same(
+        result.unnest("posterior"),
+        rows.group_by("g").agg(pb.posterior("y", prior)).sort("g").unnest("y"),
+    )
 
 
 @pytest.mark.parametrize(
@@ -189,7 +218,10 @@ def test_bad_arguments(call, message):
         call()
 
 
-@pytest.mark.parametrize(("shapes", "mode"), [((1, 1), None), ((0.5, 0.5), None), ((1, 0.5), 1), ((0.5, 1), 0), ((3, 1), 1)])
+@pytest.mark.parametrize(
+    ("shapes", "mode"),
+    [((1, 1), None), ((0.5, 0.5), None), ((1, 0.5), 1), ((0.5, 1), 0), ((3, 1), 1)],
+)
 def test_beta_modes_at_the_edges(shapes, mode):
     assert pb.summarize_beta_binomial(*shapes)["mode"].to_list() == [mode]
 

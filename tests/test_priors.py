@@ -55,7 +55,10 @@ def test_parameters_by_name_follow_the_terms():
         return pb.lmb("y ~ x", regression_frame(9), prior).summary()
 
     by_name = {"x": 2, "(Intercept)": 1}
-    same(fit(pb.Normal(by_name, pd.Series(by_name), sigma=1)), fit(pb.Normal([1, 2], [1, 2], sigma=1)))
+    same(
+        fit(pb.Normal(by_name, pd.Series(by_name), sigma=1)),
+        fit(pb.Normal([1, 2], [1, 2], sigma=1)),
+    )
     reordered = pb.Normal(by_name, cov=[[4, 1], [1, 9]], sigma=1)
     same(fit(reordered), fit(pb.dNormal([[1], [2]], [[9, 1], [1, 4]], 1)))
 
@@ -76,7 +79,9 @@ def test_a_prior_that_does_not_suit_the_terms(prior, message):
         pb.lmb("y ~ x", regression_frame(9), prior)
 
 
-@pytest.mark.parametrize("case", cases("prior_setup"), ids=lambda case: f"{case['formula']} {case['args']}")
+@pytest.mark.parametrize(
+    "case", cases("prior_setup"), ids=lambda case: f"{case['formula']} {case['args']}"
+)
 def test_prior_setup_reference_cases(case):
     setup = pb.prior_setup(case["formula"], dataset(case["data"]), **case["args"])
     for name, expected in case["expected"].items():
@@ -88,7 +93,12 @@ def test_prior_setup_keeps_its_promises_with_counts_and_a_known_dispersion():
     setup = pb.prior_setup("mpg ~ wt", cars, counts="carb", pwt=0.2)
     repeated = pb.prior_setup("mpg ~ wt", cars[np.repeat(np.arange(32), cars["carb"])], pwt=0.2)
     close(setup.Sigma_0, repeated.Sigma_0)
-    fit = pb.lmb("mpg ~ wt", cars, pb.dNormal_Gamma(setup.mu, setup.Sigma_0, setup.shape, setup.rate), counts="carb")
+    fit = pb.lmb(
+        "mpg ~ wt",
+        cars,
+        pb.dNormal_Gamma(setup.mu, setup.Sigma_0, setup.shape, setup.rate),
+        counts="carb",
+    )
     close(fit.dispersion()["mean"], setup.dispersion)
     known = pb.prior_setup("mpg ~ wt", cars, dispersion=2, pwt=0.2)
     fit = pb.lmb("mpg ~ wt", cars, pb.dNormal(known.mu, known.Sigma, known.dispersion))
@@ -97,7 +107,12 @@ def test_prior_setup_keeps_its_promises_with_counts_and_a_known_dispersion():
 
 @pytest.mark.parametrize(
     ("arguments", "message"),
-    [({"pwt": 1}, "pwt"), ({"sd": [1, 2]}, "n_prior"), ({"k": -1}, "k must"), ({"effects_source": "x"}, "effects_source")],
+    [
+        ({"pwt": 1}, "pwt"),
+        ({"sd": [1, 2]}, "n_prior"),
+        ({"k": -1}, "k must"),
+        ({"effects_source": "x"}, "effects_source"),
+    ],
 )
 def test_prior_setup_refusals(arguments, message):
     with pytest.raises(ValueError, match=message):

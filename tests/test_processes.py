@@ -23,7 +23,9 @@ def test_calls_from_several_threads():
 
     def work(index):
         fit = pb.lmb(["y ~ x + f", "y ~ z"][index % 2], df, prior, by="g")
-        expression = df.lazy().group_by("g").agg(pb.posterior("y", prior)).sort("g").collect().unnest("y")
+        expression = (
+            df.lazy().group_by("g").agg(pb.posterior("y", prior)).sort("g").collect().unnest("y")
+        )
         return fit.summary(), shared.sample(50, seed=1), shared.predict(df), expression
 
     with ThreadPoolExecutor(6) as pool:
@@ -104,4 +106,6 @@ def test_a_missing_extra_says_what_to_install(module, extra, call, monkeypatch):
 
 def test_importing_loads_no_optional_package():
     code = "import sys, polars_bayes; print(*sys.modules)"
-    assert not {"altair", "xarray", "dask", "tqdm", "scipy", "pandas"} & set(run_python(code).split())
+    assert not {"altair", "xarray", "dask", "tqdm", "scipy", "pandas"} & set(
+        run_python(code).split()
+    )

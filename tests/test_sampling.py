@@ -17,7 +17,11 @@ PRIORS = [pb.Flat(), pb.Normal(0, 2, sigma=1.5), pb.NormalGamma(0, 0.5, shape=3,
 def test_marginals_and_covariance(prior, interface):
     df = regression_frame(25)
     x, y, fit = design(df, "x", "z"), df["y"].to_numpy(), pb.lmb("y ~ x + z", df, prior)
-    draws = values(fit.sample(DRAWS, seed=1), fit.terms) if interface == "lmb" else pb.rlmb(x, y, prior, DRAWS, seed=2)
+    draws = (
+        values(fit.sample(DRAWS, seed=1), fit.terms)
+        if interface == "lmb"
+        else pb.rlmb(x, y, prior, DRAWS, seed=2)
+    )
     assert draws.shape == (DRAWS, 3)
     for uniforms in dense_posterior(x, y, prior).cdf(draws).T:
         assert stats.kstest(uniforms, "uniform").pvalue > 1e-3
@@ -31,25 +35,47 @@ def test_sigma_is_drawn_with_the_coefficients():
     df = regression_frame(10)
     draws = pb.lmb("y ~ 1", df).sample(DRAWS, seed=1)
     assert stats.kstest(9 * df["y"].var() / draws["(sigma)"] ** 2, stats.chi2(9).cdf).pvalue > 1e-3
-    assert stats.kstest((draws["(Intercept)"] - df["y"].mean()) / draws["(sigma)"] * 10**0.5, "norm").pvalue > 1e-3
+    assert (
+        stats.kstest(
+            (draws["(Intercept)"] - df["y"].mean()) / draws["(sigma)"] * 10**0.5, "norm"
+        ).pvalue
+        > 1e-3
+    )
     assert pb.lmb("y ~ 1", df, NN).sample(1).columns == ["(Intercept)"]
 
 
-@pytest.mark.parametrize("prior", [*PRIORS, pb.IndependentNormalGamma(0, 0.5, shape=2, rate=1)], ids=repr)
+@pytest.mark.parametrize(
+    "prior", [*PRIORS, pb.IndependentNormalGamma(0, 0.5, shape=2, rate=1)], ids=repr
+)
 def test_draws_and_simulations_agree_with_the_exact_intervals(prior):
     df = regression_frame(60, 2)
     fit, new = pb.lmb("y ~ x + offset(z)", df, prior, by="g", weights="w"), df.head(4)
-    draws = values(fit.sample(DRAWS, seed=1), fit.terms).reshape(2, DRAWS, 2).transpose(1, 0, 2).reshape(DRAWS, 4)
-    for found, exact in ((draws, fit.summary(0.9)), (fit.simulate(new, DRAWS, seed=1), fit.predict(new, level=0.9, interval="observation"))):
+    draws = (
+        values(fit.sample(DRAWS, seed=1), fit.terms)
+        .reshape(2, DRAWS, 2)
+        .transpose(1, 0, 2)
+        .reshape(DRAWS, 4)
+    )
+    for found, exact in (
+        (draws, fit.summary(0.9)),
+        (fit.simulate(new, DRAWS, seed=1), fit.predict(new, level=0.9, interval="observation")),
+    ):
         for end, share in (("lower", 0.05), ("upper", 0.95)):
-            close((found < exact[end].to_numpy()).mean(0), share, rtol=0, atol=4 * (0.0475 / DRAWS) ** 0.5)
+            close(
+                (found < exact[end].to_numpy()).mean(0),
+                share,
+                rtol=0,
+                atol=4 * (0.0475 / DRAWS) ** 0.5,
+            )
 
 
 def test_groups_never_share_a_stream_and_keep_their_own():
     df = pl.DataFrame({"g": ["a", "b"], "y": [1.0, 1.0]})
     draws = pb.lmb("y ~ 1", df, NN, by="g").sample(DRAWS, seed=5)
     assert abs(np.corrcoef(draws["(Intercept)"].to_numpy().reshape(2, -1))[0, 1]) < 4 / DRAWS**0.5
-    alone = pb.lmb("y ~ 1", df.tail(1).cast({"g": pl.Categorical}), NN, by="g").sample(DRAWS, seed=5)
+    alone = pb.lmb("y ~ 1", df.tail(1).cast({"g": pl.Categorical}), NN, by="g").sample(
+        DRAWS, seed=5
+    )
     assert alone["(Intercept)"].equals(draws["(Intercept)"].tail(DRAWS))
 
 
@@ -77,7 +103,9 @@ for groups, by in ((1, None), (7, "g"), (30_000, "g"), (5000, ["f", "g"])):
 
 def test_draws_are_the_same_bits_for_any_threads_and_chunks():
     runs = [
-        run_python(FITS.format(chunk=chunk, report="hash(tuple(draws['x']))"), POLARS_MAX_THREADS=threads)
+        run_python(
+            FITS.format(chunk=chunk, report="hash(tuple(draws['x']))"), POLARS_MAX_THREADS=threads
+        )
         for threads, chunk in (("1", 300_000), ("2", 777), ("7", 50_001))
     ]
     assert len(runs[0].split()) == 4
@@ -86,7 +114,10 @@ def test_draws_are_the_same_bits_for_any_threads_and_chunks():
 
 def test_every_instruction_set_gives_the_same_draws():
     code = FITS.format(chunk=300_000, report="*draws['x'].tail(5), draws['z'].std()")
-    widest, *others = (np.array(run_python(code, POLARS_BAYES_SIMD=name).split(), float) for name in ("", "avx2", "off"))
+    widest, *others = (
+        np.array(run_python(code, POLARS_BAYES_SIMD=name).split(), float)
+        for name in ("", "avx2", "off")
+    )
     for other in others:
         close(other, widest, rtol=1e-10)
 
@@ -95,7 +126,12 @@ def test_rlmb_reads_any_array():
     df = regression_frame(30).with_columns(pl.col("x", "z").round())
     x, y = design(df, "x", "z"), df["y"].to_numpy()
     expected = pb.rlmb(x, y, NN, 4, seed=1)
-    for form in (np.asfortranarray(x), x.astype(np.int16), x.tolist(), np.repeat(x, 2, axis=1)[:, ::2]):
+    for form in (
+        np.asfortranarray(x),
+        x.astype(np.int16),
+        x.tolist(),
+        np.repeat(x, 2, axis=1)[:, ::2],
+    ):
         np.testing.assert_array_equal(pb.rlmb(form, np.repeat(y, 2)[::2], NN, 4, seed=1), expected)
     assert pb.rlmb(x[:0], y[:0], NN, 0).shape == (0, 3)
 

@@ -28,8 +28,18 @@ def path(tmp_path):
 
 
 def assert_identical(ours, theirs, rows):
-    assert (ours.formula, ours.prior, ours.terms, ours.by) == (theirs.formula, theirs.prior, theirs.terms, theirs.by)
-    for ask in (pb.Fit.summary, pb.Fit.criteria, lambda fit: fit.sample(3, seed=1), lambda fit: fit.predict(rows)):
+    assert (ours.formula, ours.prior, ours.terms, ours.by) == (
+        theirs.formula,
+        theirs.prior,
+        theirs.terms,
+        theirs.by,
+    )
+    for ask in (
+        pb.Fit.summary,
+        pb.Fit.criteria,
+        lambda fit: fit.sample(3, seed=1),
+        lambda fit: fit.predict(rows),
+    ):
         assert ask(ours).schema == ask(theirs).schema
         assert ask(ours).equals(ask(theirs))
     same(ours.update(rows).summary(), theirs.update(rows).summary())
@@ -50,31 +60,52 @@ def test_saving_and_pickling_lose_nothing(prior, by, rows, path):
 @pytest.mark.parametrize("dtype", [pl.Categorical, pl.Float32, pl.Decimal(9, 2), pl.Binary])
 def test_keys_and_spoiled_groups_are_kept(rows, dtype, path):
     key = pl.when(pl.col("g") > 0).then("g").cast(pl.String).cast(dtype)
-    df = regression_frame(200, 5).select(key.alias("^g.*$"), "x", y=pl.when(g=2).then(math.inf).otherwise("y"))
+    df = regression_frame(200, 5).select(
+        key.alias("^g.*$"), "x", y=pl.when(g=2).then(math.inf).otherwise("y")
+    )
     fit = pb.lmb("y ~ 0 + .", df[:rows], by="^g.*$")
     fit.save(path)
     assert_identical(pb.load(path), fit, df)
 
 
 def format_1_fit():
-    cars = dataset("mtcars").with_columns(engine=pl.when(vs=0).then(pl.lit("v")).otherwise(pl.lit("straight")))
-    formula = "log(mpg) ~ poly(wt, 2) + scale(hp) * factor(cyl, ref = 6) + engine + offset(log(drat))"
-    return cars, pb.lmb(formula, cars, pb.NormalGamma(0, 0.1, shape=2, rate=0.5), by="am", weights="carb")
+    cars = dataset("mtcars").with_columns(
+        engine=pl.when(vs=0).then(pl.lit("v")).otherwise(pl.lit("straight"))
+    )
+    formula = (
+        "log(mpg) ~ poly(wt, 2) + scale(hp) * factor(cyl, ref = 6) + engine + offset(log(drat))"
+    )
+    return cars, pb.lmb(
+        formula, cars, pb.NormalGamma(0, 0.1, shape=2, rate=0.5), by="am", weights="carb"
+    )
 
 
 def test_a_file_of_format_1_still_opens():
     (cars, fresh), saved = format_1_fit(), pb.load(DATA / "fit_format_1.parquet")
-    for ask in (pb.Fit.summary, pb.Fit.criteria, lambda fit: fit.predict(cars), lambda fit: fit.update(cars).summary()):
+    for ask in (
+        pb.Fit.summary,
+        pb.Fit.criteria,
+        lambda fit: fit.predict(cars),
+        lambda fit: fit.update(cars).summary(),
+    ):
         same(ask(saved), ask(fresh))
 
 
 def test_another_engine_reads_the_file(tmp_path):
     path = tmp_path / "fit.parquet"
     format_1_fit()[1].save(path)
-    assert duckdb.execute("SELECT am, n FROM read_parquet(?)", [str(path)]).fetchall() == [(0, 19), (1, 13)]
-    metadata = dict(duckdb.execute("SELECT key, value FROM parquet_kv_metadata(?)", [str(path)]).fetchall())
+    assert duckdb.execute("SELECT am, n FROM read_parquet(?)", [str(path)]).fetchall() == [
+        (0, 19),
+        (1, 13),
+    ]
+    metadata = dict(
+        duckdb.execute("SELECT key, value FROM parquet_kv_metadata(?)", [str(path)]).fetchall()
+    )
     assert metadata[b"polars_bayes.format"] == b"1"
-    assert json.loads(metadata[b"polars_bayes.model"])["learned"]["levels"]["engine"] == ["straight", "v"]
+    assert json.loads(metadata[b"polars_bayes.model"])["learned"]["levels"]["engine"] == [
+        "straight",
+        "v",
+    ]
 
 
 def test_truncated_foreign_and_newer_files(tmp_path):

@@ -8,6 +8,7 @@ import numpy as np
 import numpy.typing as npt
 import polars as pl
 
+from polars_bayes import _core
 from polars_bayes.formula.factors import is_categorical
 
 _ROW = "row"
@@ -40,10 +41,16 @@ def for_core(keys: pl.DataFrame, *, by_value: bool = False) -> list[pl.Series]:
     return [readable(key) for key in keys.iter_columns()]
 
 
+def _is_ascending(key: pl.Series) -> bool:
+    return (key.dtype.is_integer() or key.dtype == pl.Enum) and key.to_physical().is_sorted()
+
+
 def sort_order(keys: pl.DataFrame) -> pl.Series | None:
     """The order that sorts the keys, nulls first; None if they are sorted already."""
-    if keys.width == 1 and keys.dtypes[0].is_integer() and keys.to_series().is_sorted():
+    if keys.width == 1 and _is_ascending(keys.to_series()):
         return None
+    if keys.dtypes in ([pl.String], [pl.Categorical]):
+        return _core.text_order(keys.to_series().cast(pl.String))
     return keys.select(pl.arg_sort_by(keys.columns)).to_series()
 
 

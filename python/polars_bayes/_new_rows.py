@@ -53,19 +53,24 @@ def response_of(rows: NewRows) -> pl.Series:
     return response.alias("response").cast(pl.Float64)
 
 
-def influence(fit: Fit, data: IntoFrame, *, is_weighted: bool) -> pl.DataFrame:
+def residuals(fit: Fit, data: IntoFrame) -> pl.Series:
+    rows = prepare(fit, data, "data", is_noisy=False, has_response=True)
+    (fitted,) = rows.model.predict(rows.arguments, "fitted", 0.5)
+    return (response_of(rows) - fitted).alias("residual")
+
+
+def influence(fit: Fit, data: IntoFrame) -> pl.DataFrame:
     """The least-squares diagnostics of the data stacked on the prior's imaginary rows."""
-    rows = prepare(fit, data, "data", is_noisy=is_weighted, has_response=True)
-    table = pl.DataFrame([*rows.model.influence(rows.arguments), response_of(rows)])
+    rows = prepare(fit, data, "data", is_noisy=True, has_response=True)
+    table = pl.DataFrame([*rows.model.predict(rows.arguments, "influence", 0.5), response_of(rows)])
     residual = pl.col("response") - pl.col("fitted")
-    if not is_weighted:
-        return table.select(residual=residual)
     leverage = pl.when(residual.is_not_null()).then("leverage")
     standardised = residual / (pl.col("variance") * (1 - leverage)).sqrt()
-    return table.select(
+    query = table.lazy().select(
         "fitted",
         residual=residual,
         std_residual=standardised,
         leverage=leverage,
         cooks_distance=standardised**2 * leverage / (len(fit.terms) * (1 - leverage)),
     )
+    return query.collect()

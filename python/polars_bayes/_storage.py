@@ -32,6 +32,7 @@ _N, _LOG_WEIGHTS, _ORIGIN, _FACTOR, _LOW = (
     "(factor low)",
 )
 _PRIORS = ("Flat", "Normal", "NormalGamma", "IndependentNormalGamma", "KnownCoefficients")
+_PART_TYPES = (np.float64, np.float64, np.uint32, np.float64)
 _READ_ERRORS = (pl.exceptions.PolarsError, pl.exceptions.PanicException, OSError)
 
 
@@ -44,7 +45,7 @@ def _checksum(content: bytes | bytearray) -> tuple[slice, bytes]:
 
 
 def _table(specification: Specification, groups: Groups) -> pl.DataFrame:
-    records, tallies, precise, low = groups.stats.parts()
+    records, tallies, precise, low = map(np.frombuffer, groups.stats.parts(), _PART_TYPES)
     width = len(specification.terms)
     size = (width + 1) * (width + 2) // 2
     records = records.reshape(-1, width + size)
@@ -165,13 +166,16 @@ def _rebuilt(
     def matrix(lists: pl.Series, length: int) -> Any:
         return lists.list.to_array(length).to_numpy().reshape(-1, length)
 
-    stats = _core.Stats(
-        (width, formula.intercept),
-        np.hstack([matrix(table[_ORIGIN], width), matrix(table[_FACTOR], size)]).ravel(),
-        np.column_stack([table[_N], table[_LOG_WEIGHTS]]).ravel(),
-        table[_LOW].is_not_null().arg_true().cast(pl.UInt32).to_numpy(),
-        matrix(table[_LOW].drop_nulls(), size).ravel(),
+    parts = (
+        np.hstack([matrix(table[_ORIGIN], width), matrix(table[_FACTOR], size)]),
+        np.column_stack([table[_N], table[_LOG_WEIGHTS]]),
+        table[_LOW].is_not_null().arg_true().to_numpy(),
+        matrix(table[_LOW].drop_nulls(), size),
     )
+    encoded = (
+        np.asarray(part, kind).tobytes() for part, kind in zip(parts, _PART_TYPES, strict=True)
+    )
+    stats = _core.Stats((width, formula.intercept), *encoded)
     if not by and stats.groups != 1:
         raise ValueError("a fit with no keys has one row")
     return specification, prior, Groups(_keys.keys_of(table, by), stats)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import polars as pl
 
-from polars_bayes._arguments import IntoColumn, IntoValue, expression, probability
+from polars_bayes._arguments import IntoColumn, IntoValue, expression, label, probability
 from polars_bayes._matching import likelihood_of, scalar_parameters
 from polars_bayes._plugin import Domain, Input, add_parameter, call, call_checked, usable
 from polars_bayes.priors import Flat, Likelihood, Prior
@@ -48,18 +48,17 @@ def aggregate(
             raise ValueError(
                 f"{name}= does not apply to this prior, which takes {' and '.join(allowed)}"
             )
-    raw = expression(y, "y")
     is_binary = likelihood.size == "trials" and not given
-    inputs = [Input.of(y, "y", "binary" if is_binary else likelihood.response)]
+    inputs = [
+        Input(expression(y, "y"), label(y, "y"), "binary" if is_binary else likelihood.response)
+    ]
     for name, value in given.items():
         inputs.append(Input.of(value, name, "whole" if name == "trials" else "non_negative"))
     response, *others = usable(inputs, likelihood.size or "multipliers")
 
-    if not others and likelihood.size is not None:
-        return {"n": raw.count(), "total": response.sum()}
     if not others:
         spread = {"variance": response.var(ddof=0)} if likelihood.needs_spread else {}
-        return {"n": raw.count(), "mean": response.mean(), **spread}
+        return {"n": response.count(), "total": response.sum(), **spread}
     weight = others[0] if len(others) == 1 else others[0] * others[1]
     n = others[-1].sum() if "counts" in given else others[0].count()
     total = (response if likelihood.size is not None else weight * response).sum()

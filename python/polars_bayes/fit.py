@@ -140,9 +140,8 @@ class Fit:
         """
         if interval not in ("mean", "observation"):
             raise ValueError(f"interval must be 'mean' or 'observation', got {interval!r}")
-        is_noisy, level = interval == "observation", probability(level)
-        rows = _new_rows.prepare(self, new, "new", is_noisy=is_noisy)
-        return pl.DataFrame(rows.model.predict(rows.arguments, level, is_noisy))
+        rows = _new_rows.prepare(self, new, "new", is_noisy=interval == "observation")
+        return pl.DataFrame(rows.model.predict(rows.arguments, interval, probability(level)))
 
     def simulate(
         self, data: IntoFrame, n: int = 1000, *, seed: Seed = None
@@ -156,11 +155,11 @@ class Fit:
 
     def residuals(self, data: IntoFrame) -> pl.Series:
         """The response less its posterior mean, for each row of `data`."""
-        return _new_rows.influence(self, data, is_weighted=False)["residual"]
+        return _new_rows.residuals(self, data)
 
     def influence(self, data: IntoFrame) -> pl.DataFrame:
         """`fitted, residual, std_residual, leverage, cooks_distance` for the rows that were fitted."""
-        return _new_rows.influence(self, data, is_weighted=True)
+        return _new_rows.influence(self, data)
 
     def contrast(
         self, weights: _checks.Contrasts, *, level: float = 0.95, value: float = 0.0

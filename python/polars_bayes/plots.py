@@ -41,7 +41,7 @@ def _densities(frame: pl.DataFrame) -> pl.DataFrame:
     curves = curves.with_columns(density=query("posterior", "density", "x", "x"))
     # A density with a pole is cut off, so that the rest of the chart stays readable.
     others = [name for name in frame.columns if name != "posterior"]
-    ceiling = 1.5 * pl.col("density").sort().gather(_POINTS - 4).over(others)
+    ceiling = 1.5 * pl.col("density").quantile(0.985).over(others)
     return (
         curves.with_columns(pl.col("density").clip(upper_bound=ceiling))
         .drop("posterior")

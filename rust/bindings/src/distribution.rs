@@ -25,7 +25,7 @@ pub fn family_of(name: &str, dtype: &DataType) -> Result<&'static dyn Conjugate>
 /// What a result must be when some of these inputs are null or not finite.
 #[inline(always)]
 pub fn filler(values: &[f64]) -> Option<f64> {
-    match values.iter().all(|value| value.is_finite()) {
+    match values.iter().fold(true, |all, value| all & value.is_finite()) {
         true => None,
         false => Some(if values.iter().any(|&value| !value.is_finite() && !is_null(value)) {
             f64::NAN

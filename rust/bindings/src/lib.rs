@@ -23,7 +23,7 @@ mod _core {
         decisions::{compare, learn_counts, learn_normal, sample_column},
         model::Model,
         prior::RegressionPrior,
-        stats::{Stats, number_groups},
+        stats::{Stats, number_groups, text_order},
     };
 
     #[pymodule_export]

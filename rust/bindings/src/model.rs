@@ -128,31 +128,23 @@ impl Model {
         })
     }
 
+    /// `level` matters to the intervals of a "mean" or an "observation".
     fn predict(
         &self,
         py: Python,
         rows: NewRowsSpec,
+        question: &str,
         level: f64,
-        observation: bool,
     ) -> PyResult<Vec<PySeries>> {
-        let prediction = if observation {
-            Prediction::Observation { level }
-        } else {
-            Prediction::Mean { level }
+        let (prediction, names) = match question {
+            "mean" => (Prediction::Mean { level }, &SUMMARY_FIELDS[1..]),
+            "observation" => (Prediction::Observation { level }, &SUMMARY_FIELDS[1..]),
+            "influence" => (Prediction::Influence, &["fitted", "leverage", "variance"][..]),
+            _ => (Prediction::Fitted, &["fitted"][..]),
         };
         detached(py, || {
             let model = self.core()?;
-            exported(rows.with_rows(|rows| model.predict(rows, prediction))?, &SUMMARY_FIELDS[1..])
-        })
-    }
-
-    fn influence(&self, py: Python, rows: NewRowsSpec) -> PyResult<Vec<PySeries>> {
-        detached(py, || {
-            let model = self.core()?;
-            exported(
-                rows.with_rows(|rows| model.predict(rows, Prediction::Influence))?,
-                &["fitted", "leverage", "variance"],
-            )
+            exported(rows.with_rows(|rows| model.predict(rows, prediction))?, names)
         })
     }
 

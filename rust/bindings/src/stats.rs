@@ -1,11 +1,11 @@
 //! The sufficient statistics of a fit, as a Python object.
 
-use numpy::{IntoPyArray, PyArray1, PyArrayMethods, PyReadonlyArray1};
+use numpy::{IntoPyArray, PyArray1, PyReadonlyArray1};
 use polars::prelude::*;
 use polars_bayes_core::conjugate::Summary;
 use polars_bayes_core::stats::{self as core, Layout, LowParts};
 use pyo3::prelude::*;
-use pyo3::types::PyTuple;
+use pyo3::types::{PyBytes, PyTuple};
 use pyo3_polars::PySeries;
 
 use crate::call::{Error, detached};
@@ -15,46 +15,38 @@ use crate::rows::RowsSpec;
 #[pyclass(frozen, module = "polars_bayes._core")]
 pub struct Stats(pub core::Stats);
 
-type Floats<'py> = Bound<'py, PyArray1<f64>>;
-
 #[pymethods]
 impl Stats {
     /// The inverse of `parts`.
     #[new]
     fn new(
         layout: (usize, bool),
-        records: PyReadonlyArray1<f64>,
-        tallies: PyReadonlyArray1<f64>,
-        precise: PyReadonlyArray1<u32>,
-        low: PyReadonlyArray1<f64>,
+        records: &[u8],
+        tallies: &[u8],
+        precise: &[u8],
+        low: &[u8],
     ) -> PyResult<Self> {
+        use bytemuck::pod_collect_to_vec as values;
         let layout = Layout { terms: layout.0, intercept: layout.1 };
-        let tallies = tallies.as_slice()?.as_chunks().0.to_vec();
-        let low = LowParts { groups: precise.to_vec()?, values: low.to_vec()? };
+        let low = LowParts { groups: values(precise), values: values(low) };
         Ok(Self(
-            core::Stats::from_parts(layout, records.to_vec()?, tallies, low)
+            core::Stats::from_parts(layout, values(records), values(tallies), low)
                 .map_err(Error::from)?,
         ))
     }
 
-    /// Flat arrays: the records, each group's tally, the groups with low parts, and those parts.
-    fn parts<'py>(
-        &self,
-        py: Python<'py>,
-    ) -> (Floats<'py>, Floats<'py>, Bound<'py, PyArray1<u32>>, Floats<'py>) {
+    /// The bytes of the records, each group's tally, the groups with low parts, and those parts.
+    fn parts<'py>(&self, py: Python<'py>) -> [Bound<'py, PyBytes>; 4] {
+        use bytemuck::cast_slice as bytes;
         let groups = (0..self.0.groups()).map(|index| self.0.group(index));
-        let tallies: Vec<f64> = groups.flat_map(|group| [group.n, group.log_weights]).collect();
-        let low = self.0.low().clone();
-        (
-            self.0.records().to_vec().into_pyarray(py),
-            tallies.into_pyarray(py),
-            low.groups.into_pyarray(py),
-            low.values.into_pyarray(py),
-        )
+        let tallies: Vec<_> = groups.map(|group| [group.n, group.log_weights]).collect();
+        let LowParts { groups, values } = self.0.low();
+        [bytes(self.0.records()), bytes(&tallies), bytes(groups), bytes(values)]
+            .map(|part| PyBytes::new(py, part))
     }
 
     fn __getnewargs__<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyTuple>> {
-        let (layout, (records, tallies, precise, low)) = (self.0.layout(), self.parts(py));
+        let (layout, [records, tallies, precise, low]) = (self.0.layout(), self.parts(py));
         ((layout.terms, layout.intercept), records, tallies, precise, low).into_pyobject(py)
     }
 
@@ -112,7 +104,7 @@ impl Stats {
     }
 
     /// An upper triangular square root of the first group's cross-products, row-major.
-    fn root<'py>(&self, py: Python<'py>) -> Floats<'py> {
+    fn root<'py>(&self, py: Python<'py>) -> Bound<'py, PyArray1<f64>> {
         self.0.root(0).into_pyarray(py)
     }
 
@@ -138,5 +130,13 @@ pub fn number_groups(py: Python, keys: Vec<PySeries>) -> PyResult<(PySeries, PyS
             PySeries(Series::from_vec(name(), ids)),
             PySeries(Series::from_vec(name(), first_rows)),
         ))
+    })
+}
+
+/// The order that sorts a String column, nulls first.
+#[pyfunction]
+pub fn text_order(py: Python, key: PySeries) -> PyResult<PySeries> {
+    detached(py, || {
+        Ok(PySeries(Series::from_vec(PlSmallStr::EMPTY, core::text_order(&borrow(&key.0)?))))
     })
 }

@@ -2,15 +2,17 @@
 
 use std::ops::Range;
 
-use chacha20::ChaCha8Rng;
-use rand::SeedableRng;
+use rand::rngs::Xoshiro256PlusPlus;
+use rand::{RngExt, SeedableRng};
+use xxhash_rust::xxh3::xxh3_128;
 
 use crate::{parallel, table};
 
 /// Draws per stream. Changing it changes every seeded result.
 pub const BLOCK: usize = 1024;
 
-pub type Rng = ChaCha8Rng;
+/// Portable, and several times cheaper than ChaCha to start and to run.
+pub type Rng = Xoshiro256PlusPlus;
 
 /// What a stream is for, so that one seed can serve both without correlating them.
 #[derive(Clone, Copy)]
@@ -21,13 +23,40 @@ pub enum Purpose {
 
 /// The generator for block number `block` of the group whose key has this `digest`.
 pub fn stream(seed: u64, purpose: Purpose, digest: u128, block: usize) -> Rng {
-    let mut key = [0; 32];
-    key[..8].copy_from_slice(&seed.to_le_bytes());
-    key[8] = purpose as u8;
-    key[16..].copy_from_slice(&digest.to_le_bytes());
-    let mut rng = Rng::from_seed(key);
-    rng.set_stream(block as u64);
-    rng
+    let half = |which: u64| {
+        let key =
+            [seed, 2 * purpose as u64 + which, digest as u64, (digest >> 64) as u64, block as u64];
+        xxh3_128(bytemuck::bytes_of(&key.map(u64::to_le))).to_le_bytes()
+    };
+    Rng::from_seed(bytemuck::cast([half(0), half(1)]))
+}
+
+/// Fills `out` with standard Normal draws.
+#[inline(never)]
+pub fn fill_normal(rng: &mut Rng, out: &mut [f64]) {
+    let mut local = Local(rng.clone());
+    out.fill_with(|| local.sample(rand_distr::StandardNormal));
+    *rng = local.0;
+}
+
+/// A type with one use, so that the sampler is inlined there and the state stays in registers.
+struct Local(Rng);
+
+impl rand::TryRng for Local {
+    type Error = std::convert::Infallible;
+
+    fn try_next_u32(&mut self) -> Result<u32, Self::Error> {
+        self.0.try_next_u32()
+    }
+
+    #[inline(always)]
+    fn try_next_u64(&mut self) -> Result<u64, Self::Error> {
+        self.0.try_next_u64()
+    }
+
+    fn try_fill_bytes(&mut self, bytes: &mut [u8]) -> Result<(), Self::Error> {
+        self.0.try_fill_bytes(bytes)
+    }
 }
 
 /// A share of the draws: the same run of whole blocks for each of some groups.

@@ -15,6 +15,18 @@ pub fn arch() -> Arch {
     })
 }
 
+/// Runs `work`, which must be `#[inline(always)]`, compiled for the chosen instructions.
+///
+/// The `FnOnce` bound matters: any other closure is called through a shim that is not inlined, and
+/// so is compiled for the baseline.
+#[inline(always)]
+pub fn dispatch<R>(work: impl FnOnce() -> R) -> R {
+    arch().dispatch(work)
+}
+
+/// Tables larger than this miss the cache often enough to be worth prefetching.
+pub const CACHE_BYTES: usize = 1 << 19;
+
 /// Asks for the cache line of `values[index]`, which may be out of bounds.
 #[inline(always)]
 pub fn prefetch<T>(values: &[T], index: usize) {

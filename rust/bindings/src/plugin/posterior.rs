@@ -1,7 +1,5 @@
 //! From each group's aggregates to its posterior struct.
 
-use std::borrow::Cow;
-
 use polars::prelude::*;
 use polars_bayes_core::conjugate::{Conjugate, SUMMARY_FIELDS, Summary, family_named};
 use polars_bayes_core::dist::{Describer, Probability};
@@ -81,11 +79,7 @@ fn posterior(inputs: &[Series], kwargs: Arguments) -> PolarsResult<Series> {
 impl Aggregates {
     /// One group's summary, or its `n` with the null or NaN that its posterior must be.
     #[inline(always)]
-    fn summary(
-        &self,
-        values: &[Cow<[f64]>],
-        row: usize,
-    ) -> std::result::Result<Summary, (f64, f64)> {
+    fn summary(&self, values: &[&[f64]], row: usize) -> std::result::Result<Summary, (f64, f64)> {
         let at = |input: Option<usize>| input.map(|input| values[input][row]);
         let (n, centre) = (values[self.n][row], at(self.mean.or(self.total)).unwrap_or(NULL));
         if n == 0.0 || is_null(n) || is_null(centre) {
@@ -138,11 +132,12 @@ fn run(inputs: &[Series], arguments: &Arguments) -> Result<Vec<Series>> {
                 }
             }
             let mut prior: Vec<f64> = family.prior().iter().map(constant).collect();
+            let values: Vec<&[f64]> = values.iter().map(AsRef::as_ref).collect();
             let mut describer = Describer::new(interval, rows.len());
             for row in 0..rows.len() {
                 varying.iter().for_each(|(position, values)| prior[*position] = values[row]);
                 let result = arguments.aggregates.summary(&values, row).and_then(|data| {
-                    let updated = filler(&prior)
+                    let updated = (if varying.is_empty() { None } else { filler(&prior) })
                         .map_or_else(|| family.update(&prior, &data).ok_or(NULL), Err);
                     let finite = updated
                         .and_then(|parameters| filler(&parameters).map_or(Ok(parameters), Err));

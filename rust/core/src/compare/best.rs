@@ -16,7 +16,7 @@ fn shared_breaks(own: &[[f64; 5]], low: f64, high: f64) -> Vec<f64> {
         let reach = |ends: &[f64; 5]| {
             let panels = ends.windows(2).filter(|panel| panel[1] > at);
             panels
-                .map(|panel| panel[0].max(at) + (panel[1] - panel[0]))
+                .map(|panel| panel[0].max(at + (panel[1] - panel[0])))
                 .fold(f64::INFINITY, f64::min)
         };
         at = own.iter().map(reach).fold(high, f64::min).max(at.next_up());

@@ -105,7 +105,7 @@ impl Difference {
                     excess,
                     bracket,
                     (reach / unit).copysign(probability.deviate),
-                    2e-4,
+                    5e-5,
                 )
     }
 }

@@ -1,6 +1,7 @@
 //! Quantiles remembered by shape: a million small groups have few distinct counts between them.
 
 use super::{Distribution, Probability};
+use crate::column::convert;
 
 /// `N` fixed quantiles of many distributions of one family, in a direct-mapped cache.
 pub struct QuantileCache<const N: usize> {
@@ -17,8 +18,15 @@ impl<const N: usize> QuantileCache<N> {
 
     #[inline(always)]
     pub fn quantiles(&mut self, distribution: &impl Distribution) -> [f64; N] {
+        let mut found = [0.0; N];
         let Some(shapes) = distribution.shapes() else {
-            return self.probabilities.map(|p| distribution.quantile(p));
+            convert(
+                &self.probabilities,
+                &mut found,
+                #[inline(always)]
+                |p| distribution.quantile(p),
+            );
+            return found;
         };
         let bits = shapes[0].to_bits().rotate_left(32) ^ shapes[1].to_bits().rotate_left(12);
         let hash = (bits.wrapping_mul(0x9E37_79B9_7F4A_7C15) >> 52) as usize;
@@ -27,7 +35,13 @@ impl<const N: usize> QuantileCache<N> {
         if entry.0 != shapes {
             *entry = (shapes, self.probabilities.map(|p| distribution.standard_quantile(p)));
         }
-        entry.1.map(|standard| distribution.rescale(standard))
+        convert(
+            &entry.1,
+            &mut found,
+            #[inline(always)]
+            |standard| distribution.rescale(standard),
+        );
+        found
     }
 }
 

@@ -96,6 +96,7 @@ pub trait Distribution {
         standard
     }
 
+    #[inline(always)]
     fn quantile(&self, probability: Probability) -> f64 {
         self.rescale(self.standard_quantile(probability))
     }

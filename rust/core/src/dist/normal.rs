@@ -1,12 +1,11 @@
 //! The Normal distribution.
 
-use std::convert::Infallible;
 use std::f64::consts::{FRAC_1_SQRT_2, FRAC_2_SQRT_PI};
 
 use cdflib::special::{cumnor, dinvnr};
 
-use super::{Distribution, Probability, Tails, fill};
-use crate::random::Rng;
+use super::{Distribution, Probability, Tails};
+use crate::random::{self, Rng};
 
 /// An `sd` of zero is a point mass.
 #[derive(Debug, Clone, Copy)]
@@ -28,8 +27,8 @@ impl Normal {
     }
 
     pub fn draw(&self, rng: &mut Rng, out: &mut [f64]) {
-        let source = Ok::<_, Infallible>(rand_distr::StandardNormal);
-        fill(source, rng, out, |z| self.rescale(z));
+        random::fill_normal(rng, out);
+        out.iter_mut().for_each(|z| *z = self.rescale(*z));
     }
 }
 

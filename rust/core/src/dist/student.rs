@@ -86,14 +86,18 @@ impl Distribution for StudentT {
 
     fn standard_quantile(&self, probability: Probability) -> f64 {
         let (df, z) = (self.df, probability.deviate);
-        if z == 0.0 || df > NORMAL_DF {
-            return z;
+        // Fisher's expansion in 1 / df (Abramowitz and Stegun 26.7.5).
+        let (s, r) = (z * z, 1.0 / df);
+        let first = (s + 1.0) / 4.0;
+        let second = ((5.0 * s + 16.0) * s + 3.0) / 96.0;
+        let third = (((3.0 * s + 19.0) * s + 17.0) * s - 15.0) / 384.0;
+        let fourth = ((((79.0 * s + 776.0) * s + 1482.0) * s - 1920.0) * s - 945.0) / 92160.0;
+        if z == 0.0 || df > 400.0 * first {
+            // The next term is below 1e-12.
+            return z * (1.0 + r * (first + r * (second + r * (third + r * fourth))));
         }
+        let guess = z * (1.0 + r * (first + r * second));
         let outside = 2.0 * probability.tails.below.min(probability.tails.above);
-        // Fisher's expansion in 1 / df.
-        let square = z * z;
-        let second = ((5.0 * square + 16.0) * square + 3.0) / (96.0 * df);
-        let guess = z * (1.0 + ((square + 1.0) / 4.0 + second) / df);
         let start = (df / (guess * guess)).ln();
         let logit = self.beta().logit_quantile_from(Tails::new(outside, 1.0 - outside), start);
         (0.5 * (df.ln() - logit)).exp().copysign(z)

@@ -107,8 +107,23 @@ pub fn add_factor<T: Real, S: Copy + Into<T>>(
 pub fn inverse_column<T: Real>(m: usize, factor: &[T], j: usize, out: &mut [T]) {
     out[j] = T::from(1.0);
     for i in (0..j).rev() {
-        let entries = factor[row(m, i)][1..].iter().zip(&out[i + 1..=j]);
-        out[i] = entries.fold(T::default(), |sum, (&entry, &value)| sum - entry * value);
+        let (entries, known) = (&factor[row(m, i)][1..=j - i], &out[i + 1..=j]);
+        // Long rows go in lanes, which need not wait for each other.
+        let ((entries, last_entries), (known, last_known)) =
+            (entries.as_chunks::<8>(), known.as_chunks::<8>());
+        let mut sum = T::default();
+        if !entries.is_empty() {
+            let mut lanes = [T::default(); 8];
+            for (entries, known) in entries.iter().zip(known) {
+                (0..8).for_each(|lane| lanes[lane] = lanes[lane] - entries[lane] * known[lane]);
+            }
+            let half: [T; 4] = std::array::from_fn(|lane| lanes[lane] + lanes[lane + 4]);
+            sum = (half[0] + half[2]) + (half[1] + half[3]);
+        }
+        out[i] = last_entries
+            .iter()
+            .zip(last_known)
+            .fold(sum, |sum, (&entry, &value)| sum - entry * value);
     }
 }
 

@@ -22,6 +22,9 @@ pub fn add_scaled(target: &mut [f64], scale: f64, source: &[f64]) {
 /// The Euclidean length, also where the squares would overflow or underflow.
 #[inline(always)]
 pub fn length(values: &[f64]) -> f64 {
+    if let [only] = values {
+        return only.abs();
+    }
     let squares = dot(values, values);
     match (1e-290..1e290).contains(&squares) {
         true => squares.sqrt(),

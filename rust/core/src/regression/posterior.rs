@@ -114,19 +114,20 @@ impl Noise {
         extra: f64,
         components: &'a mut Vec<Component>,
     ) -> Linear<'a> {
-        let spread = |noise: f64| match extra == 0.0 {
-            true => length(&form[1..]),
-            false => length(&[length(&form[1..]), noise * extra.sqrt()]),
-        };
+        let mut spread = length(&form[1..]);
+        if extra != 0.0 {
+            let noise = if let Self::Known { sigma } = self { *sigma } else { 1.0 };
+            spread = length(&[spread, noise * extra.sqrt()]);
+        }
         match self {
-            Self::Known { sigma } => {
-                Linear::Simple(Marginal::Normal(Normal { mean: form[0], sd: spread(*sigma) }))
+            Self::Known { .. } => {
+                Linear::Simple(Marginal::Normal(Normal { mean: form[0], sd: spread }))
             }
             Self::Conjugate(InverseGamma { shape, rate }) => {
                 Linear::Simple(Marginal::StudentT(StudentT {
                     df: 2.0 * shape,
                     location: form[0],
-                    scale: (rate / shape).sqrt() * spread(1.0),
+                    scale: (rate / shape).sqrt() * spread,
                 }))
             }
             Self::Independent(posterior) => {

@@ -2,11 +2,8 @@
 
 use std::ops::Range;
 
-use rand::RngExt;
-use rand_distr::StandardNormal;
-
 use super::Model;
-use super::posterior::{Forms, Posterior};
+use super::posterior::{Forms, Noise, Posterior};
 use crate::column::Column;
 use crate::dist::{Describer, Probability};
 use crate::domain::Domain;
@@ -37,6 +34,8 @@ pub enum Prediction {
     Observation { level: f64 },
     /// The fitted value, the leverage, and the variance by which the residual is standardised.
     Influence,
+    /// The fitted value alone.
+    Fitted,
 }
 
 /// A row with no null in it.
@@ -144,6 +143,7 @@ impl Model<'_> {
         let (width, level) = match prediction {
             Prediction::Mean { level } | Prediction::Observation { level } => (4, level),
             Prediction::Influence => (3, 0.5),
+            Prediction::Fitted => (1, 0.5),
         };
         let interval = Probability::interval(level)?;
         let cost = if matches!(self.prior, super::Prior::Independent { .. }) {
@@ -153,9 +153,10 @@ impl Model<'_> {
         };
         table::build(width, table::tasks(rows.design.rows(), cost, 1), |range, sink| {
             let describer = Describer::new(interval, range.len().min(2 * self.stats.groups()));
-            simd::arch().dispatch(#[inline(always)] || {
-                unrolled!(p in [1 2 3 4 5] => solved.predict(p, rows, range, prediction, describer, sink))
-            })
+            simd::dispatch(
+                #[inline(always)]
+                || unrolled!(p in [1 2 3 4 5] => solved.predict(p, rows, range, prediction, describer, sink)),
+            )
         })
     }
 
@@ -179,12 +180,12 @@ impl Model<'_> {
                 Ok(row) => sink.extend(draws, |_, out| {
                     let mut rng =
                         random::stream(seed, Purpose::Noise, digests[row.group], row.index);
+                    random::fill_normal(&mut rng, out);
                     let scale = 1.0 / row.weight.sqrt();
                     for (value, draw) in
                         out.iter_mut().zip(parameters[row.group * draws * m..].chunks_exact(m))
                     {
-                        let noise = draw[p] * scale * rng.sample::<f64, _>(StandardNormal);
-                        *value = row.offset + dot(row.terms, draw) + noise;
+                        *value = row.offset + dot(row.terms, draw) + draw[p] * scale * *value;
                     }
                 }),
             })
@@ -225,13 +226,19 @@ impl Posteriors {
                         .for_each(|line| prefetch(&self.forms, later as usize * size + line));
                 }
                 let (posterior, form) = (&self.posteriors[row.group], &mut form[..=p]);
-                Forms { p, values: &self.forms[row.group * size..][..size] }
-                    .combine(row.terms, form);
+                let forms = Forms { p, values: &self.forms[row.group * size..][..size] };
+                if matches!(prediction, Prediction::Fitted)
+                    && !matches!(posterior.noise, Noise::Independent(_))
+                {
+                    forms.combine(row.terms, &mut form[..1]);
+                    return sink.push(&[form[0] + row.offset]);
+                }
+                forms.combine(row.terms, form);
                 form[0] += row.offset;
                 let extra = match prediction {
                     Prediction::Mean { .. } => 0.0,
                     Prediction::Observation { .. } => 1.0 / row.weight,
-                    Prediction::Influence => {
+                    Prediction::Influence | Prediction::Fitted => {
                         let (fitted, leverage) = posterior.noise.centre_and_leverage(form);
                         return sink.push(&[
                             fitted,

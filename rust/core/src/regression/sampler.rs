@@ -1,8 +1,5 @@
 //! Independent posterior draws. No fused multiply-add is used, so every processor rounds alike.
 
-use rand::RngExt;
-use rand_distr::StandardNormal;
-
 use super::independent::IndependentPosterior;
 use super::noise::Envelope;
 use super::posterior::{Forms, Noise, Posterior};
@@ -44,7 +41,7 @@ impl Draws {
         let (coefficients, sigmas) = self.values.split_at_mut(forms.p * BATCH);
         let sigmas = &mut sigmas[..count];
         let factors = &mut self.factors[..forms.p * count];
-        factors.fill_with(|| rng.sample(StandardNormal));
+        random::fill_normal(rng, factors);
         let mut variances = |shape: f64, rate: f64, out: &mut [f64]| {
             Gamma { shape, rate: 1.0 }.draw(rng, out);
             out.iter_mut().for_each(|value| *value = rate / *value);
@@ -122,7 +119,7 @@ impl Model<'_> {
     ) {
         let p = self.terms();
         let (mut solver, mut draws) = (self.solver(), Draws::new(p));
-        simd::arch().dispatch(
+        simd::dispatch(
             #[inline(always)]
             || {
                 for group in share.groups.clone() {
@@ -176,19 +173,18 @@ impl Model<'_> {
         let shares = self.shares(digests, draws)?.into_iter();
         let tasks = shares
             .map(|(share, rows)| (share, out.split_off_mut(..rows * width).unwrap_or_default()));
-        parallel::map(tasks.collect(), |(share, out): (Share, &mut [f64])| {
-            let mut rows = out.chunks_exact_mut(width);
+        parallel::map(tasks.collect(), |(share, mut out): (Share, &mut [f64])| {
             self.draw(
                 &share,
                 seed,
                 digests,
                 #[inline(always)]
                 |draws, count| {
-                    for (draw, row) in rows.by_ref().take(count).enumerate() {
-                        for (value, column) in
-                            row.iter_mut().zip(draws.values.as_chunks::<BATCH>().0)
+                    let rows = out.split_off_mut(..count * width).unwrap_or_default();
+                    for term in 0..width {
+                        for (row, &value) in rows.chunks_exact_mut(width).zip(draws.of(term, count))
                         {
-                            *value = column[draw % BATCH];
+                            row[term] = value;
                         }
                     }
                 },

@@ -63,7 +63,7 @@ impl<'a> Solver<'a> {
 
     #[inline(never)]
     fn solve_precisely(&mut self, group: Group) -> Posterior {
-        crate::simd::arch().dispatch(
+        crate::simd::dispatch(
             #[inline(always)]
             || self.update.run(self.update.layout.terms, group, &mut self.precise),
         )

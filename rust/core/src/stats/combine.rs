@@ -170,7 +170,7 @@ fn fill(
                         continue;
                     }
                 }
-                simd::arch().dispatch(
+                simd::dispatch(
                     #[inline(always)]
                     || low.split(index, precise.merge(m, &groups), high),
                 );

@@ -31,7 +31,7 @@ struct Ungrouped;
 
 impl Router for Ungrouped {
     fn route(&mut self, rows: Range<usize>, routes: &mut Routes) {
-        routes.count = rows.len();
+        (routes.count, routes.is_one_group) = (rows.len(), true);
     }
 
     fn groups(&self) -> usize {
@@ -56,6 +56,7 @@ impl Router for Segments<'_> {
             let own = bounds[0].max(rows.start) - rows.start..bounds[1].min(rows.end) - rows.start;
             routes.ids[own].fill(id as u32);
         }
+        routes.is_one_group = routes.ids[0] == routes.ids[rows.len() - 1];
     }
 
     fn groups(&self) -> usize {

@@ -5,13 +5,14 @@ use std::ops::Range;
 use super::Block;
 use super::keys::{Keys, Word};
 use super::scan::{Router, Routes};
+use crate::column::convert;
 use crate::simd::{self, prefetch};
 
-/// How many rows ahead a slot is fetched.
-const LOOKAHEAD: usize = 16;
+/// The id of a row whose word was not at the first place looked.
+const UNKNOWN: u32 = u32::MAX;
 
-/// Tables of up to this many slots stay in cache; they are kept sparse and never prefetched.
-const CACHED: usize = 1 << 15;
+/// Tables of up to this many slots stay in cache, and are kept sparse.
+const CACHED: usize = 1 << 16;
 
 /// The words that one task answers for: `from` up to, but not including, `until`.
 #[derive(Clone, Copy)]
@@ -25,7 +26,7 @@ pub struct Index<'a, W> {
     share: Share<W>,
     expected: usize,
     base: u128,
-    /// For each word from `base` on, its id plus one.
+    /// For each word from `base` on, its id plus one; and a last entry that stays zero.
     window: Vec<u32>,
     /// Words outside the window, each with its id plus one, by linear probing.
     slots: Vec<(W, u32)>,
@@ -43,7 +44,7 @@ impl<'a, W: Word> Index<'a, W> {
             share,
             expected,
             base: window.start,
-            window: vec![0; size],
+            window: vec![0; size + 1],
             slots: vec![Default::default(); slots],
             hashed: 0,
             first_rows: Vec::with_capacity(expected),
@@ -55,15 +56,16 @@ impl<'a, W: Word> Index<'a, W> {
         (2 * words).max((16 * words).min(CACHED)).max(64).next_power_of_two()
     }
 
+    /// The pair of slots where `word` is looked for first.
     #[inline(always)]
     fn home(&self, word: W) -> usize {
-        (word.hash() >> (64 - self.slots.len().trailing_zeros())) as usize
+        (word.hash() >> (65 - self.slots.len().trailing_zeros())) as usize
     }
 
     /// The slot that holds `word`, or the empty one where it belongs.
     #[inline(always)]
     fn probe(&self, word: W) -> usize {
-        let mut slot = self.home(word);
+        let mut slot = 2 * self.home(word);
         while self.slots[slot].0 != word && self.slots[slot].1 != 0 {
             slot = (slot + 1) & (self.slots.len() - 1);
         }
@@ -92,46 +94,91 @@ impl<'a, W: Word> Index<'a, W> {
         id
     }
 
+    /// The place of `word` in the window: the last entry if it lies outside.
     #[inline(always)]
-    fn hashed_id(&mut self, word: W, row: impl Fn() -> usize) -> u32 {
+    fn offset(base: u128, last: usize, word: W) -> usize {
+        let offset = W::truncate(word.into().wrapping_sub(base));
+        offset.min(W::truncate(last as u128)).into() as usize
+    }
+
+    /// The id of `word`, which is new if `row` is its first.
+    #[inline(always)]
+    fn find(&mut self, word: W, row: usize) -> u32 {
+        let offset = Self::offset(self.base, self.window.len() - 1, word);
+        if offset + 1 < self.window.len() {
+            if self.window[offset] == 0 {
+                self.window[offset] = self.next_id(row);
+            }
+            return self.window[offset] - 1;
+        }
         let slot = self.probe(word);
         match self.slots[slot].1 {
-            0 => self.insert(slot, word, row()),
-            id => id,
+            0 => self.insert(slot, word, row) - 1,
+            id => id - 1,
         }
+    }
+
+    /// Looks each word up in one place only. With no branches, many cache misses overlap.
+    #[inline(always)]
+    fn glance(&self, words: &[W], ids: &mut [u32]) {
+        if let [_, .., _] = self.window[..] {
+            let (window, base) = (&self.window[..], self.base);
+            convert(words, ids, |word| Self::offset(base, window.len() - 1, word) as u32);
+            return fetch(window, ids, |_, &entry| entry);
+        }
+        convert(words, ids, |word| self.home(word) as u32);
+        let words = &words[..ids.len()];
+        let found = |row: usize, (word, id): (W, u32)| {
+            std::hint::select_unpredictable(word == words[row], id, 0)
+        };
+        fetch(self.slots.as_chunks().0, ids, |row, &[a, b]| found(row, a) | found(row, b));
     }
 
     #[inline(always)]
     fn assign(&mut self, words: &[W], ids: &mut [u32], row_of: impl Fn(usize) -> usize) {
-        let is_large = self.window.len().max(self.slots.len()) > CACHED;
-        let later = |index: usize| words.get(index + LOOKAHEAD).filter(|_| is_large);
-        if self.window.is_empty() {
-            for (index, (&word, id)) in words.iter().zip(ids).enumerate() {
-                if let Some(&later) = later(index) {
-                    prefetch(&self.slots, self.home(later));
-                }
-                *id = self.hashed_id(word, || row_of(index)) - 1;
+        self.glance(words, ids);
+        for (start, ids) in (0..).step_by(64).zip(ids.chunks_mut(64)) {
+            let mut unknown = mask(ids, |id| id == UNKNOWN);
+            while unknown != 0 {
+                let offset = unknown.trailing_zeros() as usize;
+                ids[offset] = self.find(words[start + offset], row_of(start + offset));
+                unknown &= unknown - 1;
             }
-            return;
         }
-        let base = self.base;
-        let offset = |word: W| {
-            usize::try_from(W::truncate(word.into().wrapping_sub(base)).into())
-                .unwrap_or(usize::MAX)
-        };
-        for (index, (&word, id)) in words.iter().zip(ids).enumerate() {
-            if let Some(&later) = later(index) {
-                prefetch(&self.window, offset(later));
+    }
+
+    #[inline(always)]
+    fn route_with(&mut self, rows: Range<usize>, routes: &mut Routes, buffer: &mut [W]) {
+        let (words, scratch) = buffer.split_at_mut(Block::ROWS);
+        self.keys.read(rows.clone(), words, scratch);
+        let (words, Share { from, until }) = (&words[..rows.len()], self.share);
+        let lift = |word: W| W::truncate(word.into().wrapping_sub(from.into()));
+        let span = lift(W::truncate(until.map_or(0, Into::into).wrapping_sub(1)));
+        let first = words[0];
+        routes.is_one_group = first == words[rows.len() - 1]
+            && words.iter().fold(true, |all, &word| all & (word == first));
+        routes.count = rows.len();
+        if routes.is_one_group {
+            match lift(first) <= span {
+                true => routes.ids.fill(self.find(first, rows.start)),
+                false => routes.count = 0,
             }
-            *id = match self.window.get(offset(word)) {
-                None => self.hashed_id(word, || row_of(index)),
-                Some(0) => {
-                    let id = self.next_id(row_of(index));
-                    self.window[offset(word)] = id;
-                    id
+        } else if from == W::default() && until.is_none() {
+            self.assign(words, &mut routes.ids[..rows.len()], |index| rows.start + index);
+        } else {
+            let mut kept = 0;
+            for (start, words) in (0..).step_by(64).zip(words.chunks(64)) {
+                let mut own = mask(words, |word| lift(word) <= span);
+                while own != 0 {
+                    let offset = own.trailing_zeros() as usize;
+                    routes.positions[kept % Block::ROWS] = (start + offset) as u16;
+                    scratch[kept] = words[offset];
+                    (kept, own) = (kept + 1, own & (own - 1));
                 }
-                Some(&id) => id,
-            } - 1;
+            }
+            routes.count = kept;
+            let row_of = |index: usize| rows.start + routes.positions[index] as usize;
+            self.assign(&scratch[..kept], &mut routes.ids[..kept], row_of);
         }
     }
 
@@ -150,32 +197,34 @@ impl<'a, W: Word> Index<'a, W> {
     }
 }
 
+/// One bit for each of up to 64 values, set where `test` holds.
+#[inline(always)]
+fn mask<T: Copy>(values: &[T], test: impl Fn(T) -> bool) -> u64 {
+    let bit = |bits: u64, (index, &value): (usize, &T)| bits | u64::from(test(value)) << index;
+    match values.first_chunk::<64>() {
+        Some(whole) => whole.iter().enumerate().fold(0, bit),
+        None => values.iter().enumerate().fold(0, bit),
+    }
+}
+
+/// Replaces each place in `table` by the id that `read` finds there, plus one; zero is [`UNKNOWN`].
+#[inline(always)]
+fn fetch<T>(table: &[T], places: &mut [u32], read: impl Fn(usize, &T) -> u32) {
+    if size_of_val(table) > simd::CACHE_BYTES {
+        places.iter().for_each(|&place| prefetch(table, place as usize));
+    }
+    for (row, place) in places.iter_mut().enumerate() {
+        *place = read(row, &table[*place as usize]).wrapping_sub(1);
+    }
+}
+
 impl<W: Word> Router for Index<'_, W> {
     fn route(&mut self, rows: Range<usize>, routes: &mut Routes) {
         let mut buffer = std::mem::take(&mut self.words);
-        let (words, scratch) = buffer.split_at_mut(Block::ROWS);
-        simd::arch().dispatch(
+        simd::dispatch(
             #[inline(always)]
-            || self.keys.read(rows.clone(), words, scratch),
+            || self.route_with(rows, routes, &mut buffer),
         );
-        let Share { from, until } = self.share;
-        if from == W::default() && until.is_none() {
-            routes.count = rows.len();
-            self.assign(&words[..rows.len()], &mut routes.ids, |index| rows.start + index);
-        } else {
-            let lift = |word: W| W::truncate(word.into().wrapping_sub(from.into()));
-            let last = W::truncate(until.map_or(0, Into::into).wrapping_sub(1));
-            let (span, mut kept) = (lift(last), 0);
-            for (position, &word) in words[..rows.len()].iter().enumerate() {
-                (scratch[kept % Block::ROWS], routes.positions[kept % Block::ROWS]) =
-                    (word, position as u16);
-                kept += usize::from(lift(word) <= span);
-            }
-            routes.count = kept;
-            self.assign(&scratch[..kept], &mut routes.ids, |index| {
-                rows.start + routes.positions[index] as usize
-            });
-        }
         self.words = buffer;
     }
 

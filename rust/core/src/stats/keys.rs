@@ -17,13 +17,8 @@ pub trait Word:
 
     fn truncate(word: u128) -> Self;
 
+    /// Well mixed in its high bits.
     fn hash(self) -> u64;
-}
-
-#[inline(always)]
-fn folded_product(a: u64, b: u64) -> u64 {
-    let product = u128::from(a) * u128::from(b);
-    (product >> 64) as u64 ^ product as u64
 }
 
 impl Word for u64 {
@@ -36,8 +31,8 @@ impl Word for u64 {
 
     #[inline(always)]
     fn hash(self) -> u64 {
-        folded_product(self ^ 0x243F_6A88_85A3_08D3, 0x9E37_79B9_7F4A_7C15)
-            .wrapping_mul(0xD6E8_FEB8_6659_FD93)
+        let mixed = (self ^ self >> 32).wrapping_mul(0x9E37_79B9_7F4A_7C15);
+        (mixed ^ mixed >> 32).wrapping_mul(0xD6E8_FEB8_6659_FD93)
     }
 }
 
@@ -51,9 +46,7 @@ impl Word for u128 {
 
     #[inline(always)]
     fn hash(self) -> u64 {
-        (folded_product((self >> 64) as u64 ^ 0x1319_8A2E_0370_7344, 0xA409_3822_299F_31D1)
-            ^ self as u64)
-            .hash()
+        ((self >> 64) as u64).hash().wrapping_add(self as u64).hash()
     }
 }
 
@@ -104,7 +97,7 @@ impl<'a> Key<'a> {
                 Values::F64(values) => convert(&values[own], out, float_word),
                 Values::F32(values) => convert(&values[own], out, |v| float_word(v.into())),
                 Values::Strided { .. } => unreachable!("a matrix has no keys"),
-                Values::Text { views, buffers } => convert(&views[own], out, |v| W::truncate(text_word(v, buffers))),
+                Values::Text { views, buffers } => convert(&views[own], out, #[inline(always)] |v| W::truncate(text_word(v, buffers))),
             );
         }
         self.column.for_each_null(rows, |position| out[position] = W::default());
@@ -121,15 +114,56 @@ fn float_word<W: Word>(value: f64) -> W {
 
 /// Up to 12 bytes and their length, or else a digest marked by a last byte that no length has.
 #[inline(always)]
-fn text_word([length, a, b, c]: [u32; 4], buffers: &[&[u8]]) -> u128 {
+fn text_word(view @ [length, a, b, c]: [u32; 4], buffers: &[&[u8]]) -> u128 {
     if length <= 12 {
         let [a, b, c] = [a, b, c].map(|part| u128::from(part.to_be()));
         return a << 96 | b << 64 | c << 32 | u128::from(length + 1);
     }
+    xxh3_128(text_bytes(&view, buffers)) | 0xFF
+}
+
+#[inline(always)]
+fn text_bytes<'a>(view: &'a [u32; 4], buffers: &[&'a [u8]]) -> &'a [u8] {
+    let [length, _, buffer, start] = view.map(|part| part as usize);
     // The view of a null may point nowhere.
-    let bytes =
-        buffers.get(b as usize).and_then(|buffer| buffer.get(c as usize..)?.get(..length as usize));
-    xxh3_128(bytes.unwrap_or_default()) | 0xFF
+    let stored = || buffers.get(buffer)?.get(start..)?.get(..length);
+    bytemuck::bytes_of(view).get(4..4 + length).or_else(stored).unwrap_or_default()
+}
+
+/// The order that sorts a column of text, nulls first: by seven bytes at a time, most significant
+/// first, which is several times faster than comparing strings.
+pub fn text_order(column: &Column) -> Vec<u32> {
+    let mut texts = Vec::with_capacity(column.rows());
+    for (chunk, own, _) in column.pieces(0..column.rows()) {
+        if let Values::Text { views, buffers } = &chunk.values {
+            texts.extend(views[own].iter().map(|view| Some(text_bytes(view, buffers))));
+        }
+    }
+    column.for_each_null(0..texts.len(), |row| texts[row] = None);
+    let mut order: Vec<(u64, u32)> = (0..texts.len() as u32).map(|row| (0, row)).collect();
+    let mut ties = vec![(0..order.len(), 0)];
+    while let Some((range, depth)) = ties.pop() {
+        let (mut start, tied) = (range.start, &mut order[range]);
+        for (word, row) in tied.iter_mut() {
+            // The last byte is 1 more than the length left, up to 9: the text goes on.
+            *word = texts[*row as usize].map_or(0, |text| {
+                let rest = &text[depth..];
+                let bytes = rest
+                    .iter()
+                    .zip((1..8).rev())
+                    .map(|(&byte, place)| u64::from(byte) << (8 * place));
+                bytes.sum::<u64>() + rest.len().min(8) as u64 + 1
+            });
+        }
+        tied.sort_unstable_by_key(|&(word, _)| word);
+        for run in tied.chunk_by(|a, b| a.0 == b.0) {
+            if run.len() > 1 && run[0].0 as u8 == 9 {
+                ties.push((start..start + run.len(), depth + 7));
+            }
+            start += run.len();
+        }
+    }
+    order.into_iter().map(|(_, row)| row).collect()
 }
 
 #[inline(always)]

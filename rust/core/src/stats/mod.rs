@@ -20,7 +20,7 @@ pub(crate) use block::{Block, Selection};
 pub use combine::Member;
 pub use design::{Design, Rows, Term};
 pub use grouped::number_groups;
-pub use keys::digests;
+pub use keys::{digests, text_order};
 
 use crate::conjugate::Summary;
 use crate::linalg::{DoubleDouble, Real, factor};

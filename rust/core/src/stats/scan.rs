@@ -16,11 +16,13 @@ pub struct Routes {
     /// Unset while `count` is the whole block.
     pub positions: [u16; Block::ROWS],
     pub ids: [u32; Block::ROWS],
+    /// Whether the whole block, before any row is dropped, belongs to one group.
+    pub is_one_group: bool,
 }
 
 impl Default for Routes {
     fn default() -> Self {
-        Self { count: 0, positions: [0; Block::ROWS], ids: [0; Block::ROWS] }
+        Self { count: 0, positions: [0; Block::ROWS], ids: [0; Block::ROWS], is_one_group: false }
     }
 }
 
@@ -61,6 +63,7 @@ pub struct Batch<'a> {
     pub entries: &'a [Entry<'a>],
     pub weights: Option<&'a [f64]>,
     pub ids: &'a [u32],
+    pub is_one_group: bool,
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -109,9 +112,9 @@ pub fn scan(rows: &Rows, range: Range<usize>, router: &mut dyn Router) -> Result
             dense,
             #[inline(always)]
             |records, batch| match kernel {
-                Kernel::Tiles => tiles.add(records, batch),
-                Kernel::Unrolled => scatter::add_dense(records, batch),
                 Kernel::Sparse => scatter::add_sparse(layout, records, batch),
+                _ if batch.is_one_group => tiles.add(records, batch),
+                _ => scatter::add_dense(records, batch),
             },
         )?;
         let (stats, doubtful) = sums.finish();
@@ -158,7 +161,7 @@ fn pass<T: Real>(
     let mut block = Block::new(&rows.design, dense);
     let mut routes = Routes::default();
     let mut buffers = [[0.0; Block::ROWS]; 4];
-    simd::arch().dispatch(
+    simd::dispatch(
         #[inline(always)]
         || {
             for range in parallel::pieces(range, Block::ROWS) {
@@ -181,12 +184,7 @@ fn pass<T: Real>(
                 let [response, weights, counts, products] = &mut buffers;
                 let weights = read_multiplier(rows.weights.as_ref(), &selection, weights)?;
                 let counts = read_multiplier(rows.counts.as_ref(), &selection, counts)?;
-                if let Some(counters) = &mut sums.counters {
-                    for (row, &id) in ids.iter().enumerate() {
-                        let at = |all: Option<&[f64]>| all.map_or(1.0, |all| all[row]);
-                        counters[id as usize].add(at(weights), at(counts));
-                    }
-                }
+                sums.count(ids, routes.is_one_group, weights, counts);
                 let weights =
                     weights.zip(counts).map_or(weights.or(counts), |(weights, counts)| {
                         (0..ids.len()).for_each(|row| products[row] = weights[row] * counts[row]);
@@ -195,7 +193,10 @@ fn pass<T: Real>(
                 let mut entries = block.load(&rows.design, &selection);
                 let place = Place::Fixed(rows.design.layout.terms);
                 entries.push(Entry { values: selection.read(&rows.response, response), place });
-                add(&mut sums.records, &Batch { entries: &entries, weights, ids });
+                add(
+                    &mut sums.records,
+                    &Batch { entries: &entries, weights, ids, is_one_group: routes.is_one_group },
+                );
             }
             Ok(())
         },

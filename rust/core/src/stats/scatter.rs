@@ -1,29 +1,20 @@
 //! Cross-products a row at a time, each into the record of its own group.
 
+use super::Layout;
 use super::block::{Entry, Place};
 use super::scan::Batch;
 use crate::linalg::{Real, factor};
-use crate::simd::prefetch;
+use crate::simd::{self, prefetch};
 
 /// The widest model with a kernel of its own.
 pub const MAX_UNROLLED: usize = 12;
 
-/// How many rows ahead a record is fetched.
-const LOOKAHEAD: usize = 16;
-
-/// Records of up to this many values stay in cache, and are not prefetched.
-const CACHED: usize = 1 << 16;
-
 /// Adds a dense batch whose first column is the intercept.
-#[inline(always)]
 pub fn add_dense(records: &mut [f64], batch: &Batch) {
     macro_rules! by_width {
         ($($width:literal)*) => {
-            match (batch.entries.len(), batch.weights) {
-                $(
-                    ($width, None) => add_unrolled::<$width>(records, batch, |_| 1.0),
-                    ($width, Some(all)) => add_unrolled::<$width>(records, batch, |row| all[row]),
-                )*
+            match batch.entries.len() {
+                $($width => add_unrolled::<$width, { $width - 1 + factor::size($width) }>(records, batch),)*
                 _ => unreachable!("wider models take the general kernel"),
             }
         };
@@ -31,33 +22,49 @@ pub fn add_dense(records: &mut [f64], batch: &Batch) {
     by_width!(2 3 4 5 6 7 8 9 10 11 12);
 }
 
+fn add_unrolled<const M: usize, const STRIDE: usize>(records: &mut [f64], batch: &Batch) {
+    if size_of_val(records) > simd::CACHE_BYTES {
+        for &id in batch.ids {
+            // A record that is not a power of two long may straddle one more cache line.
+            let last = (!STRIDE.is_power_of_two()).then_some(STRIDE - 1);
+            (0..STRIDE)
+                .step_by(8)
+                .chain(last)
+                .for_each(|offset| prefetch(records, id as usize * STRIDE + offset));
+        }
+    }
+    let records = records.as_chunks_mut::<STRIDE>().0;
+    match batch.weights.map(|all| &all[..batch.ids.len()]) {
+        None => simd::dispatch(
+            #[inline(always)]
+            || add_rows::<M, STRIDE>(records, batch, |_| 1.0),
+        ),
+        Some(all) => simd::dispatch(
+            #[inline(always)]
+            || add_rows::<M, STRIDE>(records, batch, |row| all[row]),
+        ),
+    }
+}
+
 #[inline(always)]
-fn add_unrolled<const M: usize>(
-    records: &mut [f64],
+fn add_rows<const M: usize, const STRIDE: usize>(
+    records: &mut [[f64; STRIDE]],
     batch: &Batch,
     weight_of: impl Fn(usize) -> f64,
 ) {
-    let stride = M - 1 + factor::size(M);
     let ids = batch.ids;
-    let columns: [&[f64]; M] =
-        std::array::from_fn(|column| &batch.entries[column].values[..ids.len()]);
-    let is_large = records.len() > CACHED;
+    let mut columns = [&[][..]; M];
+    for (column, entry) in columns.iter_mut().zip(&batch.entries[..M]) {
+        *column = &entry.values[..ids.len()];
+    }
     for (row, &id) in ids.iter().enumerate() {
-        if is_large && let Some(&later) = ids.get(row + LOOKAHEAD) {
-            for line in (0..stride).step_by(8) {
-                prefetch(records, later as usize * stride + line);
-            }
-        }
-        let (origin, sums) = records[id as usize * stride..][..stride].split_at_mut(M - 1);
+        let (origin, sums) = records[id as usize].split_at_mut(M - 1);
         let mut values = [1.0; M];
-        let is_first = sums[0] == 0.0;
-        for column in 1..M {
-            let value = columns[column][row];
-            if is_first {
-                origin[column - 1] = value;
-            }
-            values[column] = value - origin[column - 1];
+        (1..M).for_each(|column| values[column] = columns[column][row]);
+        if sums[0].to_bits() == 0 {
+            origin.copy_from_slice(&values[1..]);
         }
+        (1..M).for_each(|column| values[column] -= origin[column - 1]);
         let weight = weight_of(row);
         let mut position = 0;
         for i in 0..M {
@@ -71,31 +78,68 @@ fn add_unrolled<const M: usize>(
 }
 
 /// Adds any batch, in either precision, at a cost that grows with its nonzero entries alone.
+///
+/// It works an entry at a time, and then a pair of entries at a time, so that the inner loops are
+/// short; each sum still gets its rows in order.
 #[inline(always)]
-pub fn add_sparse<T: Real>(layout: super::Layout, records: &mut [T], batch: &Batch) {
-    let (m, stride) = (layout.width(), layout.stride());
-    let mut nonzero: Vec<(usize, T)> = Vec::with_capacity(batch.entries.len());
-    for (row, &id) in batch.ids.iter().enumerate() {
-        let (origin, sums) = records[id as usize * stride..][..stride].split_at_mut(m - 1);
-        let is_first = sums[0].high() == 0.0;
-        nonzero.clear();
-        for entry @ Entry { values, place } in batch.entries {
-            let Some(column) = entry.column(row) else { continue };
-            let mut value = T::from(values[row]);
-            if layout.intercept && matches!(place, Place::Fixed(1..)) {
-                if is_first {
-                    origin[column - 1] = value;
-                }
-                value = value - origin[column - 1];
+pub fn add_sparse<T: Real>(layout: Layout, records: &mut [T], batch: &Batch) {
+    let (m, stride, rows) = (layout.width(), layout.stride(), batch.ids.len());
+    let starts: Vec<usize> = batch.ids.iter().map(|&id| id as usize * stride).collect();
+    let shifted = |entry: &Entry| match entry.place {
+        Place::Fixed(column @ 1..) if layout.intercept => Some(column - 1),
+        _ => None,
+    };
+    // The intercept's own sum comes first, since it tells which rows are the first of their group.
+    for (row, &start) in starts.iter().enumerate().filter(|_| layout.intercept) {
+        if records[start + m - 1].high() == 0.0 {
+            for (entry, origin) in
+                batch.entries.iter().filter_map(|entry| Some((entry, shifted(entry)?)))
+            {
+                records[start + origin] = T::from(entry.values[row]);
             }
-            nonzero.push((column, value));
         }
-        let weight = batch.weights.map(|all| T::from(all[row]));
-        for (index, &(i, left)) in nonzero.iter().enumerate() {
-            let weighted = weight.map_or(left, |weight| weight * left);
-            for &(j, right) in &nonzero[index..] {
-                let sum = &mut sums[factor::diagonal(m, i.min(j)) + i.abs_diff(j)];
-                *sum = *sum + weighted * right;
+        let total = &mut records[start + m - 1];
+        *total = *total + T::from(batch.weights.map_or(1.0, |all| all[row]));
+    }
+    let mut centred = Vec::with_capacity(rows * batch.entries.len());
+    for entry in batch.entries {
+        let values = entry.values.iter().map(|&value| T::from(value));
+        match shifted(entry) {
+            Some(origin) => {
+                centred.extend(values.zip(&starts).map(|(x, start)| x - records[start + origin]))
+            }
+            None => centred.extend(values),
+        }
+    }
+    let entries = || batch.entries.iter().zip(centred.chunks_exact(rows));
+    let (mut weighted, position) =
+        (Vec::new(), |i: usize, j: usize| m - 1 + factor::diagonal(m, i.min(j)) + i.abs_diff(j));
+    for (index, (first, mut left)) in entries().enumerate() {
+        if let Some(weights) = batch.weights {
+            weighted.clear();
+            weighted.extend(left.iter().zip(weights).map(|(&x, &weight)| x * T::from(weight)));
+            left = &weighted;
+        }
+        for (second, right) in entries().skip(index.max(usize::from(layout.intercept))) {
+            let products = starts.iter().zip(left.iter().zip(right).map(|(&a, &b)| a * b));
+            if let (Place::Fixed(i), Place::Fixed(j)) = (first.place, second.place) {
+                let sums = &mut records[position(i, j)..];
+                match batch.is_one_group {
+                    true => {
+                        sums[starts[0]] =
+                            products.fold(sums[starts[0]], |sum, (_, product)| sum + product)
+                    }
+                    false => {
+                        products.for_each(|(&start, product)| sums[start] = sums[start] + product)
+                    }
+                }
+                continue;
+            }
+            for (row, (start, product)) in products.enumerate() {
+                if let (Some(i), Some(j)) = (first.column(row), second.column(row)) {
+                    let sum = &mut records[start + position(i, j)];
+                    *sum = *sum + product;
+                }
             }
         }
     }

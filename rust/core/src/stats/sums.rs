@@ -6,7 +6,7 @@ use crate::simd::unrolled;
 
 /// Observations, and a sum of logs kept as a running product so that a row rarely needs a log.
 #[derive(Clone, Copy)]
-pub struct Counter {
+struct Counter {
     n: f64,
     log: f64,
     product: f64,
@@ -16,7 +16,7 @@ impl Counter {
     const EMPTY: Self = Self { n: 0.0, log: 0.0, product: 1.0 };
 
     #[inline(always)]
-    pub fn add(&mut self, weight: f64, count: f64) {
+    fn add(&mut self, weight: f64, count: f64) {
         self.n += count;
         let product = self.product * weight;
         if count == 1.0 && (1e-200..1e200).contains(&product) {
@@ -32,7 +32,7 @@ impl Counter {
 pub struct Sums<T> {
     pub layout: Layout,
     pub records: Vec<T>,
-    pub counters: Option<Vec<Counter>>,
+    counters: Option<Vec<Counter>>,
     /// Whether observations are rows, and so bound the rank.
     n_is_rows: bool,
 }
@@ -53,6 +53,26 @@ impl<T: Real> Sums<T> {
         self.records.resize(groups * self.layout.stride(), T::default());
         if let Some(counters) = &mut self.counters {
             counters.resize(groups, Counter::EMPTY);
+        }
+    }
+
+    /// Tallies rows, if the intercept does not.
+    #[inline(always)]
+    pub fn count(
+        &mut self,
+        ids: &[u32],
+        is_one_group: bool,
+        weights: Option<&[f64]>,
+        counts: Option<&[f64]>,
+    ) {
+        let Some(counters) = &mut self.counters else { return };
+        if is_one_group && weights.or(counts).is_none() {
+            counters[ids[0] as usize].n += ids.len() as f64;
+            return;
+        }
+        for (row, &id) in ids.iter().enumerate() {
+            let at = |all: Option<&[f64]>| all.map_or(1.0, |all| all[row]);
+            counters[id as usize].add(at(weights), at(counts));
         }
     }
 
@@ -100,7 +120,7 @@ impl Sums<DoubleDouble> {
     /// Replaces the `groups` of `stats`, in ascending order, by these; with no `stats`, all are new.
     pub fn finish(mut self, earlier: Option<(Stats, Vec<u32>)>) -> Stats {
         let (layout, stride) = (self.layout, self.layout.stride());
-        crate::simd::arch().dispatch(
+        crate::simd::dispatch(
             #[inline(always)]
             || self.factorise(layout.width(), |_, _, _, _| ()),
         );

@@ -36,13 +36,15 @@ impl Tiles {
         (std::array::from_fn(|_| rest.split_off_mut(..size).unwrap_or_default()), stride)
     }
 
-    /// Splits a record into its origin, set from the first row it ever sees, and its sums.
+    /// Splits the batch's record into its origin, set from the first row it sees, and its sums.
     #[inline(always)]
     fn open<'a, T: Real>(
         &self,
-        record: &'a mut [T],
+        records: &'a mut [T],
         batch: &Batch,
     ) -> (impl Fn(usize) -> f64 + use<'a, T>, &'a mut [T]) {
+        let stride = self.layout.stride();
+        let record = &mut records[batch.ids[0] as usize * stride..][..stride];
         let (origin, sums) = record.split_at_mut(self.layout.terms);
         if self.layout.intercept && sums[0].high() == 0.0 {
             convert(&batch.entries[1..], origin, |entry| T::from(entry.values[0]));
@@ -51,9 +53,9 @@ impl Tiles {
     }
 
     #[inline(always)]
-    pub fn add(&mut self, record: &mut [f64], batch: &Batch) {
+    pub fn add(&mut self, records: &mut [f64], batch: &Batch) {
         let (m, rows) = (self.layout.width(), batch.ids.len());
-        let (origin_of, sums) = self.open(record, batch);
+        let (origin_of, sums) = self.open(records, batch);
         let ([plain, weighted], stride) = self.split(rows);
         for (column, entry) in batch.entries.iter().enumerate() {
             let (origin, own) = (origin_of(column), column * stride..(column + 1) * stride);
@@ -75,9 +77,9 @@ impl Tiles {
     }
 
     #[inline(always)]
-    pub fn add_precisely(&mut self, record: &mut [DoubleDouble], batch: &Batch) {
+    pub fn add_precisely(&mut self, records: &mut [DoubleDouble], batch: &Batch) {
         let (m, rows) = (self.layout.width(), batch.ids.len());
-        let (origin_of, sums) = self.open(record, batch);
+        let (origin_of, sums) = self.open(records, batch);
         let ([high, low, left_high, left_low], stride) = self.split(rows);
         for (column, entry) in batch.entries.iter().enumerate() {
             let (origin, start) = (origin_of(column), column * stride);
@@ -142,7 +144,7 @@ impl WithSimd for Products<'_> {
     fn with_simd<S: Simd>(self, simd: S) {
         match self.m {
             2 => self.in_squares::<S, 2>(simd),
-            4.. if S::REGISTER_COUNT >= 32 => self.in_squares::<S, 4>(simd),
+            4 | 7.. if S::REGISTER_COUNT >= 32 => self.in_squares::<S, 4>(simd),
             _ => self.in_squares::<S, 3>(simd),
         }
     }

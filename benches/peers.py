@@ -1,0 +1,151 @@
+"""The best ways to get the same answers without polars-bayes."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import polars as pl
+from scipy import special
+
+Z = 1.959963984540054
+
+
+def t_quantile(df: np.ndarray) -> np.ndarray:
+    """The 97.5% point, from a table when the degrees of freedom are small whole numbers."""
+    if df.dtype.kind in "iu" and 0 < df.max(initial=0) < len(df):
+        return special.stdtrit(np.arange(df.max() + 1), 0.975)[df.clip(0)]
+    return special.stdtrit(df, 0.975)
+
+
+def known_sigma(
+    y: pl.Expr, mean: float, sd: float, sigma: float
+) -> tuple[list[pl.Expr], list[pl.Expr]]:
+    """The aggregations, and the columns to compute from them."""
+    precision = 1 / sd**2 + pl.col("n") / sigma**2
+    centre, spread = (mean / sd**2 + pl.col("total") / sigma**2) / precision, 1 / precision.sqrt()
+    columns = {
+        "mean": centre,
+        "sd": spread,
+        "lower": centre - Z * spread,
+        "upper": centre + Z * spread,
+    }
+    return [y.count().alias("n"), y.sum().alias("total")], [
+        x.alias(name) for name, x in columns.items()
+    ]
+
+
+def moments(y: str = "y") -> list[pl.Expr]:
+    column = pl.col(y).cast(pl.Float64)
+    return [column.count().alias("n"), column.mean().alias("mean"), column.var().alias("var")]
+
+
+def with_t_intervals(table: pl.DataFrame) -> pl.DataFrame:
+    """From `n, mean, var`, and `weight` if there is one."""
+    n, mean = pl.col("n").cast(pl.Int64), pl.col("mean")
+    error = (pl.col("var") / pl.col("weight" if "weight" in table else "n")).sqrt()
+    half = error * pl.Series(t_quantile(table["n"].cast(pl.Int64).to_numpy() - 1))
+    return table.with_columns(
+        sd=error * ((n - 1) / (n - 3)).sqrt(), lower=mean - half, upper=mean + half
+    )
+
+
+def with_beta_intervals(table: pl.DataFrame) -> pl.DataFrame:
+    a, b = table["alpha"].to_numpy(), table["beta"].to_numpy()
+    mean = pl.col("alpha") / (pl.col("alpha") + pl.col("beta"))
+    sd = (mean * (1 - mean) / (pl.col("alpha") + pl.col("beta") + 1)).sqrt()
+    return table.with_columns(
+        mean=mean,
+        sd=sd,
+        lower=special.betaincinv(a, b, 0.025),
+        upper=special.betaincinv(a, b, 0.975),
+    )
+
+
+def with_gamma_intervals(table: pl.DataFrame) -> pl.DataFrame:
+    shape, rate = table["shape"].to_numpy(), table["rate"].to_numpy()
+    lower, upper = (special.gammaincinv(shape, p) / rate for p in (0.025, 0.975))
+    return table.with_columns(mean=shape / rate, sd=np.sqrt(shape) / rate, lower=lower, upper=upper)
+
+
+def duckdb_moments(frame: pl.DataFrame, keys: Sequence[str]) -> pl.DataFrame:
+    import duckdb
+
+    names = ", ".join(keys)
+    query = f"SELECT {names}, count(y) n, avg(y) mean, var_samp(y) var FROM frame GROUP BY {names}"
+    return duckdb.sql(query).pl().cast({key: frame.schema[key] for key in keys})
+
+
+def bincount_moments(frame: pl.DataFrame) -> pl.DataFrame:
+    """From raw sums of squares, which is fast and loses digits."""
+    g, y = frame["g"].to_numpy(), frame["y"].to_numpy()
+    keys = np.flatnonzero(n := np.bincount(g))
+    n, total, squares = n[keys], np.bincount(g, y)[keys], np.bincount(g, y * y)[keys]
+    with np.errstate(all="ignore"):
+        return pl.DataFrame(
+            {"g": keys, "n": n, "mean": total / n, "var": (squares - total**2 / n) / (n - 1)}
+        )
+
+
+def least_squares(gram: np.ndarray, n: np.ndarray) -> dict[str, np.ndarray]:
+    """From stacked cross-products of the terms and then the response."""
+    p = gram.shape[-1] - 1
+    inverse = np.linalg.inv(gram[:, :p, :p])
+    mean = np.einsum("gij,gj->gi", inverse, gram[:, :p, p])
+    variance = (gram[:, p, p] - np.einsum("gi,gi->g", mean, gram[:, :p, p])) / (n - p)
+    half = t_quantile(n - p)[:, None] * np.sqrt(variance[:, None] * np.einsum("gii->gi", inverse))
+    return {
+        "mean": mean,
+        "lower": mean - half,
+        "upper": mean + half,
+        "inverse": inverse,
+        "variance": variance,
+    }
+
+
+def cross_products(
+    frame: pl.DataFrame, keys: Sequence[str], terms: Sequence[str], weights: str | None = None
+) -> dict[str, Any]:
+    """Grouped regressions from Polars' sums and NumPy's batched inverse; thin groups are dropped."""
+    columns = [pl.col(name).cast(pl.Float64) for name in (*terms, "y")]
+    left = [pl.col(weights) * x for x in columns] if weights else columns
+    sums = [
+        pl.col(weights).sum() if weights else pl.len().cast(pl.Float64),
+        *(x.sum() for x in left),
+    ]
+    sums += [(a * b).sum() for index, a in enumerate(left) for b in columns[index:]]
+    named = {f"s{index}": expr for index, expr in enumerate(sums)}
+    query = frame.lazy().drop_nulls([*terms, "y"]).group_by(keys).agg(n=pl.len(), **named)
+    table = query.filter(pl.col("n") > len(terms) + 2).sort(keys).collect()
+    gram, (rows, others) = (
+        np.empty((table.height, len(columns) + 1, len(columns) + 1)),
+        np.triu_indices(len(columns) + 1),
+    )
+    gram[:, rows, others] = gram[:, others, rows] = table.select(list(named)).to_numpy()
+    return least_squares(gram, table["n"].cast(pl.Int64).to_numpy()) | {"keys": table.select(keys)}
+
+
+def numpy_gram(frame: pl.DataFrame, terms: Sequence[str]) -> dict[str, np.ndarray]:
+    matrix = frame.select(*terms, "y").to_numpy()
+    gram = np.empty((len(terms) + 2,) * 2)
+    gram[1:, 1:] = matrix.T @ matrix
+    gram[0] = gram[:, 0] = [frame.height, *frame.select(*terms, "y").sum().row(0)]
+    return least_squares(gram[None], np.array([frame.height]))
+
+
+def numpy_draws(x: np.ndarray, y: np.ndarray, count: int, rng: np.random.Generator) -> np.ndarray:
+    """Under the prior N(0, 10²) with sigma = 1."""
+    cov = np.linalg.inv(np.eye(x.shape[1]) / 100 + x.T @ x)
+    return rng.multivariate_normal(cov @ (x.T @ y), cov, count, method="cholesky")
+
+
+def monte_carlo_compare(draws: np.ndarray, has_control: bool) -> np.ndarray:
+    """From (segments, arms, draws), the columns of `compare`, with arm 0 as the control."""
+    best = draws.max(1, keepdims=True)
+    columns = [(draws == best).mean(2), best.mean(2) - draws.mean(2)]
+    if has_control:
+        differences = draws[:, 1:] - draws[:, :1]
+        against = [(differences > 0).mean(2), *np.quantile(differences, [0.025, 0.975], axis=2)]
+        columns += [np.insert(column, 0, np.nan, axis=1) for column in against]
+    return np.stack(columns, -1).reshape(-1, len(columns))
