@@ -5,7 +5,7 @@ use polars_arrow::array::{Array, BinaryViewArrayGeneric, PrimitiveArray, ViewTyp
 use polars_arrow::bitmap::Bitmap;
 use polars_bayes_core::column::{Chunk, Column, Validity, Values};
 use polars_bayes_core::parallel;
-use polars_bayes_core::table::{Table, is_null};
+use polars_bayes_core::table::{self, Table};
 use pyo3_polars::PySeries;
 
 use crate::call::{Error, Result};
@@ -92,9 +92,7 @@ pub fn borrow_all(series: &[Series]) -> Result<Vec<Column<'_>>> {
 
 /// A `Float64` column with the core's null marker turned into nulls.
 pub fn floats(values: Vec<f64>) -> Series {
-    let has_nulls = values.iter().fold(false, |any, &value| any | is_null(value));
-    let validity = has_nulls
-        .then(|| Bitmap::from_trusted_len_iter(values.iter().map(|&value| !is_null(value))));
+    let validity = table::presence(&values).map(|bytes| Bitmap::from_u8_vec(bytes, values.len()));
     let array = PrimitiveArray::from_vec(values).with_validity(validity);
     Float64Chunked::with_chunk(PlSmallStr::EMPTY, array).into_series()
 }

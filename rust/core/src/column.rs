@@ -203,7 +203,10 @@ impl<'a> Column<'a> {
             return values.into();
         }
         let mut values = vec![0.0; rows.len()];
-        self.copy(rows.clone(), &mut values);
+        crate::simd::dispatch(
+            #[inline(always)]
+            || self.copy(rows.clone(), &mut values),
+        );
         self.for_each_null(rows, |position| values[position] = NULL);
         values.into()
     }

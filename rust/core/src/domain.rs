@@ -14,7 +14,7 @@ pub enum Domain {
 
 impl Domain {
     #[inline(always)]
-    pub fn excludes(self, value: f64) -> bool {
+    fn excludes(self, value: f64) -> bool {
         // Adding 2^52 rounds away any fraction, without a call that would stop vectorisation.
         const WHOLE: f64 = (1u64 << 52) as f64;
         match self {
@@ -28,15 +28,30 @@ impl Domain {
     }
 
     #[inline(always)]
+    fn excludes_any(self, values: &[f64]) -> bool {
+        let mut any = false;
+        for &value in values {
+            any |= self.excludes(value);
+        }
+        any
+    }
+
     pub fn check(self, name: &str, values: &[f64]) -> Result<()> {
-        let any = |domain: Self| values.iter().fold(false, |any, &v| any | domain.excludes(v));
+        crate::simd::dispatch(
+            #[inline(always)]
+            || self.check_each(name, values),
+        )
+    }
+
+    #[inline(always)]
+    fn check_each(self, name: &str, values: &[f64]) -> Result<()> {
         let (failed, requirement) = match self {
             Self::Real => return Ok(()),
-            Self::Positive => (any(Self::Positive), "positive"),
-            Self::NonNegative => (any(Self::NonNegative), "zero or more"),
-            Self::Whole => (any(Self::Whole), "a whole number, zero or more"),
-            Self::Binary => (any(Self::Binary), "0 or 1 (pass trials= for totals)"),
-            Self::Proportion => (any(Self::Proportion), "between 0 and 1"),
+            Self::Positive => (Self::Positive.excludes_any(values), "positive"),
+            Self::NonNegative => (Self::NonNegative.excludes_any(values), "zero or more"),
+            Self::Whole => (Self::Whole.excludes_any(values), "a whole number, zero or more"),
+            Self::Binary => (Self::Binary.excludes_any(values), "0 or 1 (pass trials= for totals)"),
+            Self::Proportion => (Self::Proportion.excludes_any(values), "between 0 and 1"),
         };
         match failed.then(|| values.iter().find(|&&v| self.excludes(v))) {
             Some(Some(&value)) => Err(Error::value(name, requirement, value)),

@@ -133,7 +133,7 @@ fn run(inputs: &[Series], arguments: &Arguments) -> Result<Vec<Series>> {
             }
             let mut prior: Vec<f64> = family.prior().iter().map(constant).collect();
             let values: Vec<&[f64]> = values.iter().map(AsRef::as_ref).collect();
-            let mut describer = Describer::new(interval, rows.len());
+            let mut describer = Describer::new(interval);
             for row in 0..rows.len() {
                 varying.iter().for_each(|(position, values)| prior[*position] = values[row]);
                 let result = arguments.aggregates.summary(&values, row).and_then(|data| {

@@ -1,7 +1,7 @@
 //! Exact questions about a posterior column.
 
 use polars::prelude::*;
-use polars_bayes_core::dist::{Distribution, Marginal, Probability, QuantileCache};
+use polars_bayes_core::dist::{Describer, Distribution, Marginal, Probability};
 use polars_bayes_core::table::{self, is_null};
 use pyo3_polars::derive::polars_expr;
 use serde::Deserialize;
@@ -56,10 +56,9 @@ fn run(
                 Question::Quantile if argument.rows() == 1 => {
                     let cache = match &mut cache {
                         Some(cache) => cache,
-                        None => cache.insert(QuantileCache::new(
-                            [Probability::checked(label, value)?],
-                            rows.len(),
-                        )),
+                        None => {
+                            cache.insert(Describer::new([Probability::checked(label, value)?; 2]))
+                        }
                     };
                     cache.quantiles(marginal)[0]
                 }

@@ -10,7 +10,7 @@ use serde::Deserialize;
 
 use super::Input;
 use crate::call::Result;
-use crate::columns::{borrow, borrow_all, broadcast_length, require_numeric};
+use crate::columns::{borrow, borrow_all, broadcast_length, numeric, require_numeric};
 
 /// What the inputs after the response are.
 #[derive(Deserialize, Clone, Copy, PartialEq)]
@@ -42,11 +42,22 @@ fn usable(inputs: &[Series], kwargs: Arguments) -> PolarsResult<Series> {
     Ok(run(inputs, &kwargs)?.with_name(inputs[0].name().clone()))
 }
 
+/// The core converts plain numbers several times faster than a checked cast does.
+fn as_float64(series: &Series) -> Result<Series> {
+    let series = numeric(series)?;
+    if series.dtype() == &DataType::Float64 {
+        return Ok(series);
+    }
+    let values = borrow(&series)?.read(0..series.len()).into_owned();
+    Ok(Float64Chunked::from_vec_validity(PlSmallStr::EMPTY, values, series.rechunk_validity())
+        .into_series())
+}
+
 fn run(inputs: &[Series], arguments: &Arguments) -> Result<Series> {
     let mut series = Vec::new();
     for (column, input) in inputs.iter().zip(&arguments.inputs) {
         require_numeric(&input.label, column.dtype())?;
-        series.push(column.cast(&DataType::Float64)?);
+        series.push(as_float64(column)?);
     }
     let rows = broadcast_length(&borrow_all(&series)?)?;
     let mut keep = None::<BooleanChunked>;

@@ -66,9 +66,11 @@ impl Difference {
         let kinks = ends.iter().map(|end| self.narrow.position(end - gap));
         let mut breaks: Vec<f64> =
             kinks.filter(|&u| u > self.breaks[0] && u < self.breaks[4]).collect();
+        // Beside a kink the Kronrod value is no better than the Gauss one.
+        let tolerance = TOLERANCE * size * if breaks.is_empty() { 1.0 } else { 0.01 };
         breaks.extend(self.breaks);
         breaks.sort_by(f64::total_cmp);
-        let totals = integrate(&breaks, 2, 1, TOLERANCE * size, |u, out| {
+        let totals = integrate(&breaks, 2, 1, tolerance, |u, out| {
             let (x, weight) = (self.narrow.value(u).0 + gap, self.narrow.density_on_axis(u));
             let tails = self.wide.marginal.tails(x);
             out.copy_from_slice(&[

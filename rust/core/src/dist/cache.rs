@@ -1,58 +1,64 @@
 //! Quantiles remembered by shape: a million small groups have few distinct counts between them.
 
-use super::{Distribution, Probability};
-use crate::column::convert;
+use std::cell::Cell;
 
-/// `N` fixed quantiles of many distributions of one family, in a direct-mapped cache.
-pub struct QuantileCache<const N: usize> {
-    probabilities: [Probability; N],
-    entries: Vec<([f64; 2], [f64; N])>,
+use super::{Distribution, Probability};
+
+const SLOT_BITS: u32 = 15;
+
+/// The shapes, the two probabilities, and their standard quantiles.
+type Entry = [[f64; 2]; 3];
+
+thread_local! {
+    /// Kept between calls, because Polars hands the plugin one query in many small batches.
+    static SPARE: Cell<Vec<Entry>> = const { Cell::new(Vec::new()) };
 }
 
-impl<const N: usize> QuantileCache<N> {
-    /// A cache sized for about `uses` look-ups.
-    pub fn new(probabilities: [Probability; N], uses: usize) -> Self {
-        let slots = (uses / 2).next_power_of_two().min(4096);
-        Self { probabilities, entries: vec![([f64::NAN; 2], [0.0; N]); slots] }
+/// Two fixed quantiles of many distributions, in a direct-mapped cache. The two may be the same.
+pub struct Describer {
+    probabilities: [Probability; 2],
+    entries: Vec<Entry>,
+}
+
+impl Describer {
+    pub fn new(probabilities: [Probability; 2]) -> Self {
+        let spare = SPARE.take();
+        let entries = if spare.is_empty() { vec![[[0.0; 2]; 3]; 1 << SLOT_BITS] } else { spare };
+        Self { probabilities, entries }
     }
 
     #[inline(always)]
-    pub fn quantiles(&mut self, distribution: &impl Distribution) -> [f64; N] {
-        let mut found = [0.0; N];
+    pub fn quantiles(&mut self, distribution: &impl Distribution) -> [f64; 2] {
+        let [first, second] = self.probabilities;
         let Some(shapes) = distribution.shapes() else {
-            convert(
-                &self.probabilities,
-                &mut found,
-                #[inline(always)]
-                |p| distribution.quantile(p),
-            );
-            return found;
+            return [distribution.quantile(first), distribution.quantile(second)];
         };
         let bits = shapes[0].to_bits().rotate_left(32) ^ shapes[1].to_bits().rotate_left(12);
-        let hash = (bits.wrapping_mul(0x9E37_79B9_7F4A_7C15) >> 52) as usize;
-        let slot = hash & (self.entries.len() - 1);
-        let entry = &mut self.entries[slot];
-        if entry.0 != shapes {
-            *entry = (shapes, self.probabilities.map(|p| distribution.standard_quantile(p)));
+        let hash = (bits ^ first.tails.below.to_bits()).wrapping_mul(0x9E37_79B9_7F4A_7C15);
+        let entry = &mut self.entries[(hash >> (64 - SLOT_BITS)) as usize];
+        let asked = [first.tails.below, second.tails.below];
+        if entry[0] != shapes || entry[1] != asked {
+            let low = distribution.standard_quantile(first);
+            let high = if first.tails == second.tails {
+                low
+            } else {
+                distribution.standard_quantile(second)
+            };
+            *entry = [shapes, asked, [low, high]];
         }
-        convert(
-            &entry.1,
-            &mut found,
-            #[inline(always)]
-            |standard| distribution.rescale(standard),
-        );
-        found
+        [distribution.rescale(entry[2][0]), distribution.rescale(entry[2][1])]
     }
-}
 
-/// Summarises distributions by an interval.
-pub type Describer = QuantileCache<2>;
-
-impl Describer {
-    /// The mean, sd, lower end and upper end.
+    /// The mean, the sd and the two quantiles.
     #[inline(always)]
     pub fn describe(&mut self, distribution: &impl Distribution) -> [f64; 4] {
         let [lower, upper] = self.quantiles(distribution);
         [distribution.mean(), distribution.sd(), lower, upper]
+    }
+}
+
+impl Drop for Describer {
+    fn drop(&mut self) {
+        SPARE.set(std::mem::take(&mut self.entries));
     }
 }

@@ -96,7 +96,7 @@ impl Distribution for Gamma {
 
     #[inline(always)]
     fn shapes(&self) -> Option<[f64; 2]> {
-        Some([self.shape, 0.0])
+        Some([self.shape, -1.0])
     }
 
     fn standard_quantile(&self, probability: Probability) -> f64 {

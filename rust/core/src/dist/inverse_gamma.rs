@@ -42,7 +42,7 @@ impl Distribution for InverseGamma {
     }
 
     fn shapes(&self) -> Option<[f64; 2]> {
-        Some([self.shape, 0.0])
+        Some([self.shape, -2.0])
     }
 
     fn standard_quantile(&self, probability: Probability) -> f64 {

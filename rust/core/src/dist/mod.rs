@@ -10,7 +10,7 @@ pub(crate) mod solve;
 mod student;
 
 pub use beta::Beta;
-pub use cache::{Describer, QuantileCache};
+pub use cache::Describer;
 pub use gamma::Gamma;
 pub use inverse_gamma::InverseGamma;
 pub use mixture::{Component, Mixture};
@@ -86,7 +86,8 @@ pub trait Distribution {
     fn tails(&self, x: f64) -> Tails;
     fn density(&self, x: f64) -> f64;
 
-    /// What [`Self::standard_quantile`] depends on, if few enough numbers to cache it by.
+    /// What [`Self::standard_quantile`] depends on, if it is worth caching. A family with one
+    /// shape gives a negative second number of its own.
     fn shapes(&self) -> Option<[f64; 2]>;
 
     /// The quantile before location and scale are applied: the expensive part.

@@ -81,7 +81,7 @@ impl Distribution for StudentT {
 
     #[inline(always)]
     fn shapes(&self) -> Option<[f64; 2]> {
-        Some([self.df, 0.0])
+        (self.df < 1e4).then_some([self.df, -3.0])
     }
 
     fn standard_quantile(&self, probability: Probability) -> f64 {

@@ -106,6 +106,14 @@ impl Linear<'_> {
 }
 
 impl Noise {
+    /// The scale of [`Self::marginal`], in units of the scale of one factor.
+    #[inline(always)]
+    pub fn spread(&self, form: &[f64], extra: f64) -> f64 {
+        let noise = if let Self::Known { sigma } = self { *sigma } else { 1.0 };
+        let own = length(&form[1..]);
+        if extra == 0.0 { own } else { length(&[own, noise * extra.sqrt()]) }
+    }
+
     /// The distribution of `form` plus independent noise of variance `extra` times sigma².
     #[inline(always)]
     pub fn marginal<'a>(
@@ -114,11 +122,7 @@ impl Noise {
         extra: f64,
         components: &'a mut Vec<Component>,
     ) -> Linear<'a> {
-        let mut spread = length(&form[1..]);
-        if extra != 0.0 {
-            let noise = if let Self::Known { sigma } = self { *sigma } else { 1.0 };
-            spread = length(&[spread, noise * extra.sqrt()]);
-        }
+        let spread = self.spread(form, extra);
         match self {
             Self::Known { .. } => {
                 Linear::Simple(Marginal::Normal(Normal { mean: form[0], sd: spread }))

@@ -5,9 +5,9 @@ use std::ops::Range;
 use super::Model;
 use super::posterior::{Forms, Noise, Posterior};
 use crate::column::Column;
-use crate::dist::{Describer, Probability};
+use crate::dist::{Component, Describer, Probability};
 use crate::domain::Domain;
-use crate::linalg::dot;
+use crate::linalg::{add_scaled, dot};
 use crate::random::{self, Purpose};
 use crate::simd::{self, prefetch, unrolled};
 use crate::stats::{Block, Design, Selection};
@@ -74,32 +74,43 @@ impl NewRows<'_> {
             for column in self.design.sources() {
                 column.for_each_null(range.clone(), |row| missing[row] = true);
             }
-            let offsets = self.offset.as_ref().map(|column| column.read(range.clone()));
-            let weights =
-                self.weights.as_ref().map(|(name, column)| (name, column.read(range.clone())));
-            if let Some((name, weights)) = &weights {
-                Domain::NonNegative.check(name, weights)?;
+            let (mut offsets, mut weights) = ([0.0; Block::ROWS], [1.0; Block::ROWS]);
+            if let Some(column) = &self.offset {
+                offsets[..range.len()].copy_from_slice(&column.read(range.clone()));
+            }
+            if let Some((name, column)) = &self.weights {
+                weights[..range.len()].copy_from_slice(&column.read(range.clone()));
+                Domain::NonNegative.check(name, &weights)?;
+            }
+            // Zero times a value is NaN unless the value is finite.
+            let mut flags = [0.0; Block::ROWS];
+            for row in 0..Block::ROWS {
+                missing[row] |=
+                    is_null(offsets[row]) | is_null(weights[row]) | (weights[row] == 0.0);
+                flags[row] = 0.0 * offsets[row] + 0.0 * weights[row];
             }
             matrix.fill(0.0);
             for entry in
                 block.load(&self.design, &Selection { range: range.clone(), positions: None })
             {
-                for (row, &value) in entry.values.iter().enumerate() {
+                add_scaled(&mut flags, 0.0, entry.values);
+                for (row, (terms, &value)) in
+                    matrix.chunks_exact_mut(p).zip(entry.values).enumerate()
+                {
                     if let Some(column) = entry.column(row) {
-                        matrix[row * p + column] = value;
+                        terms[column] = value;
                     }
                 }
             }
-            for (row, (index, terms)) in range.zip(matrix.chunks_exact(p)).enumerate() {
-                let offset = offsets.as_ref().map_or(0.0, |all| all[row]);
-                let weight = weights.as_ref().map_or(1.0, |(_, all)| all[row]);
-                let is_finite =
-                    terms.iter().fold((offset + weight).is_finite(), |all, x| all & x.is_finite());
+            for row in 0..range.len().min(Block::ROWS) {
+                let (index, terms) = (range.start + row, &matrix[row * p..][..p]);
                 let group = self.groups.map_or(0, |ids| ids[index] as usize);
-                visit(match missing[row] || is_null(offset) || is_null(weight) || weight == 0.0 {
+                visit(match missing[row] {
                     true => Err(NULL),
-                    false if !is_finite => Err(f64::NAN),
-                    false => Ok(Row { index, group, terms, offset, weight }),
+                    false if flags[row].is_nan() => Err(f64::NAN),
+                    false => {
+                        Ok(Row { index, group, terms, offset: offsets[row], weight: weights[row] })
+                    }
                 });
             }
         }
@@ -109,23 +120,31 @@ impl NewRows<'_> {
 
 /// Every group's posterior, kept because rows come in any order.
 struct Posteriors {
-    posteriors: Vec<Posterior>,
+    /// Each with the description of one factor, if all its marginals are multiples of that.
+    posteriors: Vec<(Posterior, Option<[f64; 4]>)>,
     forms: Vec<f64>,
 }
 
 impl Model<'_> {
-    fn solve_all(&self) -> Result<Posteriors> {
+    fn solve_all(&self, interval: [Probability; 2]) -> Result<Posteriors> {
         let (p, groups, grain) = (self.terms(), self.stats.groups(), parallel::grain(self.cost()));
         let mut forms = vec![0.0; groups * Forms::size(p)];
         let tasks =
             forms.chunks_mut(grain * Forms::size(p)).zip(parallel::pieces(0..groups, grain));
         let pieces =
             parallel::map(tasks.collect(), |(forms, groups): (&mut [f64], Range<usize>)| {
-                let mut solver = self.solver();
+                let (mut solver, mut describer) = (self.solver(), Describer::new(interval));
                 let solve = |(out, group): (&mut [f64], usize)| {
                     let posterior = solver.solve(p, self.stats.group(group));
                     out.copy_from_slice(solver.forms(p).values);
-                    posterior
+                    let is_scalable = !matches!(posterior.noise, Noise::Independent(_));
+                    let unit = is_scalable.then(|| {
+                        posterior
+                            .noise
+                            .marginal(&[0.0, 1.0], 0.0, &mut Vec::new())
+                            .describe(&mut describer)
+                    });
+                    (posterior, unit.filter(|unit| unit.iter().all(|value| value.is_finite())))
                 };
                 Ok(forms
                     .chunks_exact_mut(Forms::size(p))
@@ -139,23 +158,24 @@ impl Model<'_> {
     /// One row of answers for each new row.
     pub fn predict(&self, rows: &NewRows, prediction: Prediction) -> Result<Table> {
         rows.check(self)?;
-        let (p, solved) = (self.terms(), self.solve_all()?);
         let (width, level) = match prediction {
             Prediction::Mean { level } | Prediction::Observation { level } => (4, level),
             Prediction::Influence => (3, 0.5),
             Prediction::Fitted => (1, 0.5),
         };
         let interval = Probability::interval(level)?;
+        let (p, solved) = (self.terms(), self.solve_all(interval)?);
         let cost = if matches!(self.prior, super::Prior::Independent { .. }) {
             5000
         } else {
             10 + p * p / 8
         };
         table::build(width, table::tasks(rows.design.rows(), cost, 1), |range, sink| {
-            let describer = Describer::new(interval, range.len().min(2 * self.stats.groups()));
+            let (describer, components) = (Describer::new(interval), Vec::new());
+            let mut predictor = Predictor { solved: &solved, prediction, describer, components };
             simd::dispatch(
                 #[inline(always)]
-                || unrolled!(p in [1 2 3 4 5] => solved.predict(p, rows, range, prediction, describer, sink)),
+                || unrolled!(p in [1 2 3 4 5] => predictor.run(p, rows, range, sink)),
             )
         })
     }
@@ -194,65 +214,76 @@ impl Model<'_> {
     }
 }
 
-impl Posteriors {
+/// What one task needs to answer for its rows.
+struct Predictor<'a> {
+    solved: &'a Posteriors,
+    prediction: Prediction,
+    describer: Describer,
+    components: Vec<Component>,
+}
+
+impl Predictor<'_> {
+    /// `form` is scratch space for `p + 1` values.
     #[inline(always)]
-    fn predict(
-        &self,
+    fn answer(&mut self, p: usize, row: &Row, form: &mut [f64]) -> [f64; 4] {
+        let (Posterior { status, noise, residual_variance }, unit) =
+            &self.solved.posteriors[row.group];
+        if let Some(filler) = status.filler() {
+            return [filler; 4];
+        }
+        let forms =
+            Forms { p, values: &self.solved.forms[row.group * Forms::size(p)..][..Forms::size(p)] };
+        if matches!(self.prediction, Prediction::Fitted) && !matches!(noise, Noise::Independent(_))
+        {
+            forms.combine(row.terms, &mut form[..1]);
+            return [form[0] + row.offset; 4];
+        }
+        forms.combine(row.terms, form);
+        form[0] += row.offset;
+        let extra = match self.prediction {
+            Prediction::Mean { .. } => 0.0,
+            Prediction::Observation { .. } => 1.0 / row.weight,
+            Prediction::Influence | Prediction::Fitted => {
+                let (fitted, leverage) = noise.centre_and_leverage(form);
+                return [fitted, row.weight * leverage, residual_variance / row.weight, 0.0];
+            }
+        };
+        let (centre, spread) = (form[0], noise.spread(form, extra));
+        match *unit {
+            Some([_, sd, lower, upper]) => {
+                [centre, spread * sd, centre + spread * lower, centre + spread * upper]
+            }
+            None => noise.marginal(form, extra, &mut self.components).describe(&mut self.describer),
+        }
+    }
+
+    #[inline(always)]
+    fn run(
+        &mut self,
         p: usize,
         rows: &NewRows,
         range: Range<usize>,
-        prediction: Prediction,
-        mut describer: Describer,
         sink: &mut Sink,
     ) -> Result<()> {
-        let (mut form, mut components) = (vec![0.0; p + 1], Vec::new());
-        let size = Forms::size(p);
+        let (mut form, size) = (vec![0.0; p + 1], Forms::size(p));
+        let Posteriors { posteriors, forms } = self.solved;
+        let ids =
+            rows.groups.filter(|_| size_of_val(&forms[..]) > simd::CACHE_BYTES).unwrap_or_default();
         rows.for_each(
             p,
             range,
             #[inline(always)]
-            |row| {
-                let row = row.and_then(|row| {
-                    self.posteriors[row.group].status.filler().map_or(Ok(row), Err)
-                });
-                let row = match row {
-                    Ok(row) => row,
-                    Err(filler) => return sink.push(&[filler; 4]),
-                };
-                if let Some(&later) = rows.groups.and_then(|ids| ids.get(row.index + LOOKAHEAD)) {
-                    prefetch(&self.posteriors, later as usize);
-                    (0..size.min(64))
-                        .step_by(8)
-                        .for_each(|line| prefetch(&self.forms, later as usize * size + line));
-                }
-                let (posterior, form) = (&self.posteriors[row.group], &mut form[..=p]);
-                let forms = Forms { p, values: &self.forms[row.group * size..][..size] };
-                if matches!(prediction, Prediction::Fitted)
-                    && !matches!(posterior.noise, Noise::Independent(_))
-                {
-                    forms.combine(row.terms, &mut form[..1]);
-                    return sink.push(&[form[0] + row.offset]);
-                }
-                forms.combine(row.terms, form);
-                form[0] += row.offset;
-                let extra = match prediction {
-                    Prediction::Mean { .. } => 0.0,
-                    Prediction::Observation { .. } => 1.0 / row.weight,
-                    Prediction::Influence | Prediction::Fitted => {
-                        let (fitted, leverage) = posterior.noise.centre_and_leverage(form);
-                        return sink.push(&[
-                            fitted,
-                            row.weight * leverage,
-                            posterior.residual_variance / row.weight,
-                        ]);
+            |row| match row {
+                Err(filler) => sink.push(&[filler; 4]),
+                Ok(row) => {
+                    if let Some(&later) = ids.get(row.index + LOOKAHEAD) {
+                        prefetch(posteriors, later as usize);
+                        for line in (0..size.min(64)).step_by(8) {
+                            prefetch(forms, later as usize * size + line);
+                        }
                     }
-                };
-                sink.push(
-                    &posterior
-                        .noise
-                        .marginal(form, extra, &mut components)
-                        .describe(&mut describer),
-                );
+                    sink.push(&self.answer(p, &row, &mut form[..=p]));
+                }
             },
         )
     }

@@ -12,7 +12,7 @@ impl Model<'_> {
     pub fn summary(&self, level: f64) -> Result<Table> {
         let (p, interval) = (self.terms(), Probability::interval(level)?);
         self.table(5, p, |groups, solver, sink| {
-            let (mut describer, mut components) = (Describer::new(interval, groups.len()), Vec::new());
+            let (mut describer, mut components) = (Describer::new(interval), Vec::new());
             unrolled!(p in [1 2 3 4 5] => for group in groups.map(|index| self.stats.group(index)) {
                 let posterior = solver.solve(p, group);
                 for term in 0..p {
@@ -35,8 +35,7 @@ impl Model<'_> {
             return Err(Error::Size("each combination needs a weight for every term"));
         }
         self.table(7, points.len(), |groups, solver, sink| {
-            let (mut describer, mut components) =
-                (Describer::new(interval, groups.len()), Vec::new());
+            let (mut describer, mut components) = (Describer::new(interval), Vec::new());
             let mut form = vec![0.0; p + 1];
             for group in groups {
                 let posterior = solver.solve(p, self.stats.group(group));
@@ -62,7 +61,7 @@ impl Model<'_> {
     pub fn dispersion(&self, level: f64) -> Result<Table> {
         let (p, interval) = (self.terms(), Probability::interval(level)?);
         self.table(4, 1, |groups, solver, sink| {
-            let mut describer = Describer::new(interval, groups.len());
+            let mut describer = Describer::new(interval);
             unrolled!(p in [1 2] => for group in groups {
                 let posterior = solver.solve(p, self.stats.group(group));
                 sink.push(&match (posterior.status.filler(), &posterior.noise) {
