@@ -41,6 +41,9 @@ class Case(NamedTuple):
 
 CASES: list[Case] = []
 
+#: A peer that takes more seconds than this is run only once.
+SLOW = 1.0
+
 
 def case(
     table: str, name: str, rows: Iterable[int], target: float | None = None, **grid: Iterable[Any]
@@ -80,12 +83,15 @@ def seconds(call: Call) -> float:
     return elapsed
 
 
-def median_time(call: Call, budget: float) -> float:
-    """Of at least five runs, unless a few already take several times the budget."""
-    times = [seconds(call)]
-    while sum(times) < (budget if len(times) >= 5 else 4 * budget):
-        times.append(seconds(call))
-    return statistics.median(times)
+def median_times(calls: dict[str, Call], budget: float) -> dict[str, float]:
+    """Over at least five rounds. The calls take turns, so that drift hits all alike."""
+    times: dict[str, list[float]] = {name: [] for name in calls}
+    start, rounds = time.perf_counter(), 0
+    while rounds < 5 or time.perf_counter() - start < budget:
+        for name, call in calls.items():
+            times[name].append(seconds(call))
+        rounds += 1
+    return {name: statistics.median(own) for name, own in times.items()}
 
 
 def run(race: Race, budget: float) -> dict[str, Any]:
@@ -100,10 +106,13 @@ def run(race: Race, budget: float) -> dict[str, Any]:
         found = np.array((race.peer_numbers or race.numbers)(answer), dtype=float)
         np.testing.assert_allclose(expected, found, race.rtol, race.atol, err_msg=name)
         del answer
-        times[name] = first if first > 8 * budget else median_time(call, budget)
+        if first > SLOW:
+            times[name] = first
+    quick = {name: call for name, call in rivals.items() if name not in times}
+    times |= median_times(quick | {"": race.ours}, budget)
     best = min(race.peers, key=times.__getitem__, default=None)
     return {
-        "seconds": median_time(race.ours, budget),
+        "seconds": times.pop(""),
         "peak_mb": peak,
         "peer": best,
         "peers": times,

@@ -107,7 +107,7 @@ def least_squares(gram: np.ndarray, n: np.ndarray) -> dict[str, np.ndarray]:
 def cross_products(
     frame: pl.DataFrame, keys: Sequence[str], terms: Sequence[str], weights: str | None = None
 ) -> dict[str, Any]:
-    """Grouped regressions from Polars' sums and NumPy's batched inverse; thin groups are dropped."""
+    """Regressions from Polars' sums and NumPy's batched inverse; thin groups are dropped."""
     columns = [pl.col(name).cast(pl.Float64) for name in (*terms, "y")]
     left = [pl.col(weights) * x for x in columns] if weights else columns
     sums = [

@@ -8,37 +8,13 @@ import re
 import subprocess
 import sys
 from pathlib import Path
-from typing import Any
 
 import harness
-import survey  # noqa: F401
-from harness import CASES, Case
+import survey  # noqa: F401 (importing it registers every case)
+from harness import CASES
+from report import target_table
 
 QUICK_ROWS = 200_000
-
-
-def duration(seconds: float) -> str:
-    for unit, size in (("µs", 1e-6), ("ms", 1e-3)):
-        if seconds < 999.5 * size:
-            return f"{seconds / size:.3g} {unit}"
-    return f"{seconds:.3g} s"
-
-
-def line(case: Case, rows: int, result: dict[str, Any]) -> str:
-    ours, best = result["seconds"], result["peer"]
-    ratio = result["peers"][best] / ours if best else None
-    is_missed = ratio is not None and ratio < (case.target or 1)
-    times = sorted(result["peers"].items(), key=lambda item: (item[0] != best, item[1]))
-    cells = [
-        case.name,
-        f"{rows:,}",
-        duration(ours),
-        f"{result['peak_mb']:.0f}",
-        "; ".join(f"{name} {duration(seconds)}" for name, seconds in times),
-        "" if ratio is None else f"**{ratio:.2f}**" if is_missed else f"{ratio:.2f}",
-        f"{case.target:.3g}" if case.target else "",
-    ]
-    return f"| {' | '.join(cells)} |"
 
 
 def main() -> None:
@@ -52,7 +28,7 @@ def main() -> None:
     arguments = parser.parse_args()
     if arguments.case is not None:
         case = CASES[arguments.case]
-        print(json.dumps(harness.run(case.build(case.rows), 0.3)))
+        print(json.dumps(harness.run(case.build(case.rows), 0.5)))
         return
 
     table, results = None, []
@@ -68,14 +44,16 @@ def main() -> None:
         else:
             command = [sys.executable, __file__, "--case", str(index)]
             result = json.loads(subprocess.run(command, check=True, stdout=subprocess.PIPE).stdout)
-        if case.table != table:
-            table = case.table
-            print(f"\n### {table}\n\n| Work | Rows | Time | Peak MB | Peers | Ratio | Target |")
-            print("|---|--:|--:|--:|---|--:|--:|")
-        print(line(case, rows, result), flush=True)
         results.append(
-            {"table": table, "name": case.name, "rows": rows, "target": case.target, **result}
+            {"table": case.table, "name": case.name, "rows": rows, "target": case.target, **result}
         )
+        lines = target_table(results[-1:])
+        print(
+            *(lines[-1:] if case.table == table else ["", f"## {case.table}", "", *lines]),
+            sep="\n",
+            flush=True,
+        )
+        table = case.table
         if arguments.json:
             arguments.json.write_text(json.dumps(results, indent=1))
 

@@ -16,7 +16,7 @@ import sys, time, numpy as np, polars as pl
 start = time.perf_counter()
 import polars_bayes as pb
 imported = time.perf_counter() - start
-from harness import median_time, resident, seconds
+from harness import median_times, resident, seconds
 import inputs
 """
 
@@ -53,7 +53,7 @@ def main() -> None:
 
     print("\n| Work | 2 threads over 1 | Widest SIMD over none |\n|---|--:|--:|")
     for name, setup in COMPUTE_BOUND.items():
-        code = f"{setup}; print(median_time(job, 1.5))"
+        code = f"{setup}; print(median_times({{'': job}}, 1)[''])"
         settings = (("1", ""), ("2", ""), ("2", "off"))
         one, two, plain = (
             measured(code, POLARS_MAX_THREADS=threads, POLARS_BAYES_SIMD=simd)[0]

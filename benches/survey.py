@@ -10,11 +10,10 @@ import inputs
 import numpy as np
 import peers
 import polars as pl
+import polars_bayes as pb
 from harness import Race, case
 from scipy import special
 from targets import intervals
-
-import polars_bayes as pb
 
 SIZES = (100, 100_000, 10_000_000)
 KNOWN = pb.Normal(2, 3, sigma=2.5)

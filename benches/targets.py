@@ -9,9 +9,8 @@ import inputs
 import numpy as np
 import peers
 import polars as pl
-from harness import Race, case
-
 import polars_bayes as pb
+from harness import Race, case
 
 GROUPS = (100, 10_000, 1_000_000)
 KNOWN = pb.Normal(72, 15, sigma=13.6)

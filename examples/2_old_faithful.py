@@ -3,7 +3,6 @@
 from pathlib import Path
 
 import polars as pl
-
 import polars_bayes as pb
 
 faithful = pl.read_csv(Path(__file__).parents[1] / "tests" / "data" / "faithful.csv")

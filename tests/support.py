@@ -8,10 +8,9 @@ from pathlib import Path
 
 import numpy as np
 import polars as pl
+import polars_bayes as pb
 import pytest
 from scipy import stats
-
-import polars_bayes as pb
 
 ROOT = Path(__file__).parents[1]
 DATA = ROOT / "tests" / "data"

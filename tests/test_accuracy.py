@@ -5,10 +5,9 @@ from fractions import Fraction
 
 import numpy as np
 import polars as pl
+import polars_bayes as pb
 import pytest
 from support import ENGINES, close, regression_frame, same, shared, values
-
-import polars_bayes as pb
 
 #: The level of Householder QR, which every path must reach.
 FLOORS = {

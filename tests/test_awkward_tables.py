@@ -4,12 +4,11 @@ import math
 
 import numpy as np
 import polars as pl
+import polars_bayes as pb
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 from scipy import stats
 from support import ENGINES, REFUSED, SUMMARY, close, dense_posterior, design, same, values
-
-import polars_bayes as pb
 
 seeded = settings(
     derandomize=True,
@@ -44,7 +43,7 @@ NAMES = [
 
 
 class Table:
-    """`clean` has Float64 columns y, x and w and an integer key g; `held` is the same table in disguise."""
+    """`clean` has Float64 columns y, x and w and an integer key g; `held` is it in disguise."""
 
     def __init__(self, draw):
         rng = np.random.default_rng(draw(st.integers(0, 2**32)))
@@ -242,7 +241,11 @@ def test_any_scale(power, rows, engine):
         close(ours, truth * scale, rtol=1e-6)
 
 
-PIECES = ["x", "y", "f", ".", "0", "1", "2", "1e9", "'a'", "`x`", "`", "(", ")", ",", "=", "==", ">", "~", "+", "-", "*", ":", "/", "^", "%in%", " ", "I(", "log(", "poly(", "scale(", "factor(", "C(", "offset(", "ref", "raw", "TRUE", "é"]  # fmt: skip
+PIECES = [
+    "x", "y", "f", ".", "0", "1", "2", "1e9", "'a'", "`x`", "`", "(", ")", ",", "=", "==", ">", "~",
+    "+", "-", "*", ":", "/", "^", "%in%", " ", "I(", "log(", "poly(", "scale(", "factor(", "C(",
+    "offset(", "ref", "raw", "TRUE", "é",
+]  # fmt: skip
 
 
 @settings(seeded, max_examples=1500)

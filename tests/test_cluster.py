@@ -6,11 +6,10 @@ import signal
 import dask
 import dask.dataframe as dd
 import polars as pl
+import polars_bayes as pb
 import pytest
 from distributed import Client, LocalCluster
 from support import regression_frame, same
-
-import polars_bayes as pb
 
 FORMULA = "y ~ f * scale(x) + poly(z, 2)"
 

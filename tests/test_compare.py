@@ -6,11 +6,10 @@ import math
 import mpmath as mp
 import numpy as np
 import polars as pl
+import polars_bayes as pb
 import pytest
 from scipy import stats
 from support import close, same
-
-import polars_bayes as pb
 
 
 def beta(a, b):

@@ -5,10 +5,9 @@ import pickle
 
 import numpy as np
 import polars as pl
+import polars_bayes as pb
 import pytest
 from support import ENGINES, NN, SUMMARY, close, one, regression_frame, run_python, same, values
-
-import polars_bayes as pb
 
 EXPRESSIONS = {
     "known": pb.posterior("y", NN),

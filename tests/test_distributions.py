@@ -6,11 +6,10 @@ import math
 import mpmath as mp
 import numpy as np
 import polars as pl
+import polars_bayes as pb
 import pytest
 from scipy import stats
 from support import NN, close
-
-import polars_bayes as pb
 
 SHAPES = [0.01, 0.13, 0.5, 1.0, 2.5, 17.0, 420.0, 3e4, 1e6, 1e9]
 PROBABILITIES = [1e-10, 1e-5, 0.025, 0.3, 0.5001, 0.9, 0.999, 1 - 1e-10]
@@ -171,3 +170,15 @@ def test_bad_queries():
         pb.sample(df, "y", 3, by="g")
     with pytest.raises(ValueError, match="GB"):
         pb.sample(df.head(1), "y", 10**13, by="g")
+
+
+@pytest.mark.parametrize("large", [1e15, 1e40, 1e150, 1e300])
+def test_enormous_shapes_give_their_limits(large):
+    columns = {
+        "beta": {"alpha": large, "beta": 3 * large},
+        "lopsided": {"alpha": 1.0, "beta": large},
+        "gamma": {"shape": large, "rate": large},
+        "t": {"location": 0.0, "n0": 1.0, "shape": large, "rate": large},
+    }
+    found = pl.DataFrame([columns]).select(pb.quantile(name, 0.9) for name in columns)
+    close(found.row(0), [0.25, math.log(10) / large, 1, stats.norm.ppf(0.9)], rtol=1e-7)

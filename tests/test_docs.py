@@ -4,10 +4,9 @@ import doctest
 import re
 import runpy
 
+import polars_bayes as pb
 import pytest
 from support import ROOT
-
-import polars_bayes as pb
 
 render = runpy.run_path(str(ROOT / "docs" / "render.py"))
 each_page = pytest.mark.parametrize("page", render["PAGES"], ids=lambda page: page.name)

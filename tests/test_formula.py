@@ -4,10 +4,9 @@ import datetime
 
 import numpy as np
 import polars as pl
+import polars_bayes as pb
 import pytest
 from support import close, regression_frame, same, values
-
-import polars_bayes as pb
 
 WIDE = pb.Normal(0, 10, sigma=1)
 INTERCEPT = "(Intercept)"

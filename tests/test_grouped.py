@@ -6,6 +6,7 @@ import math
 
 import numpy as np
 import polars as pl
+import polars_bayes as pb
 import pytest
 from support import (
     NN,
@@ -18,8 +19,6 @@ from support import (
     same,
     values,
 )
-
-import polars_bayes as pb
 
 PRIORS = [
     pb.Flat(),

@@ -5,11 +5,10 @@ from typing import NamedTuple
 
 import numpy as np
 import polars as pl
+import polars_bayes as pb
 import pytest
 from scipy import stats
 from support import close, described, same, values
-
-import polars_bayes as pb
 
 GROUPS = 4000
 

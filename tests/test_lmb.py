@@ -5,6 +5,7 @@ import math
 import arviz
 import numpy as np
 import polars as pl
+import polars_bayes as pb
 import pytest
 import statsmodels.formula.api as smf
 from scipy import integrate, stats
@@ -20,8 +21,6 @@ from support import (
     same,
     values,
 )
-
-import polars_bayes as pb
 
 KNOWN = pb.Normal([1, 0, -1], cov=[[4, 1, 0], [1, 2, 0.5], [0, 0.5, 1]], sigma=1.3)
 CONJUGATE = pb.NormalGamma(KNOWN.mean, cov=KNOWN.cov, shape=3, rate=2)
@@ -365,3 +364,19 @@ def test_errors_name_their_cause(formula, options, message, rows):
     )
     with pytest.raises((ValueError, TypeError), match=message):
         pb.lmb(formula, df, **options)
+
+
+@pytest.mark.parametrize("prior", [pb.Flat(), KNOWN, CONJUGATE], ids=repr)
+def test_an_ungrouped_fit_treats_spoiled_new_rows_as_a_grouped_one_does(prior):
+    df, row = regression_frame(1500), pl.int_range(pl.len())
+    new = df.with_columns(
+        x=pl.when(row % 7 == 1).then(math.inf).when(row % 7 > 0).then("x"),
+        w=pl.when(row % 5 == 1).then(0).when(row % 5 > 0).then("w"),
+        g=0,
+    )
+    plain, grouped = (
+        pb.lmb("y ~ x + z", df, prior, by=by, weights="w", offset="g") for by in (None, "g")
+    )
+    same(plain.predict(new, interval="observation"), grouped.predict(new, interval="observation"))
+    same(plain.influence(new), grouped.influence(new))
+    same(plain.residuals(new).to_frame(), grouped.residuals(new).to_frame())

@@ -1,12 +1,11 @@
 """Charts hold the right numbers, and render."""
 
 import polars as pl
+import polars_bayes as pb
 import pytest
 import vl_convert
 from scipy import stats
 from support import NN, close, regression_frame
-
-import polars_bayes as pb
 
 
 def drawn(chart):

@@ -4,12 +4,11 @@ import math
 
 import numpy as np
 import polars as pl
+import polars_bayes as pb
 import pytest
 import statsmodels.formula.api as smf
 from scipy import optimize, stats
 from support import close, dataset, same, shared, values
-
-import polars_bayes as pb
 
 REPLICATES = 300
 

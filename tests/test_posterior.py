@@ -5,6 +5,7 @@ import math
 import duckdb
 import numpy as np
 import polars as pl
+import polars_bayes as pb
 import pytest
 from scipy import stats
 from support import (
@@ -20,8 +21,6 @@ from support import (
     same,
     values,
 )
-
-import polars_bayes as pb
 
 NORMAL_PRIORS = [pb.Normal(1, 2, sigma=3), pb.NormalGamma(1, 2, shape=3, rate=4), pb.Flat()]
 

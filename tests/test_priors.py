@@ -6,10 +6,9 @@ import pickle
 
 import numpy as np
 import pandas as pd
+import polars_bayes as pb
 import pytest
 from support import cases, close, dataset, regression_frame, same
-
-import polars_bayes as pb
 
 
 @pytest.mark.parametrize(

@@ -3,10 +3,9 @@
 import sys
 from concurrent.futures import ThreadPoolExecutor
 
+import polars_bayes as pb
 import pytest
 from support import regression_frame, run_python, same
-
-import polars_bayes as pb
 
 posix_only = pytest.mark.skipif(sys.platform == "win32", reason="needs fork, signals or a pty")
 PRELUDE = """
@@ -53,7 +52,7 @@ print(os.wait()[1])
     "job",
     [
         "pb.lmb('y ~ x', pl.concat([df.lazy()] * 2000), by='g')",
-        "pb.lmb('y ~ poly(x, 9)', df, pb.IndependentNormalGamma(0, 1, shape=1, rate=1), by='g').summary()",
+        "pb.lmb('y ~ poly(x, 9)', df, slow_prior, by='g').summary()",
     ],
     ids=["between batches", "inside the core"],
 )
@@ -61,6 +60,7 @@ def test_ctrl_c_stops_a_long_job_and_the_next_one_works(job):
     """Either job takes minutes, and would outlast `run_python` if it did not stop."""
     code = f"""
 df = pl.DataFrame({{"g": np.arange(3_000_000) // 2, "x": rng.normal(size=3_000_000), "y": 1.0}})
+slow_prior = pb.IndependentNormalGamma(0, 1, shape=1, rate=1)
 threading.Timer(3, os.kill, [os.getpid(), signal.SIGINT]).start()
 try:
     {job}

@@ -2,11 +2,10 @@
 
 import numpy as np
 import polars as pl
+import polars_bayes as pb
 import pytest
 from scipy import stats
 from support import NN, ROOT, close, dense_posterior, design, regression_frame, run_python, values
-
-import polars_bayes as pb
 
 DRAWS = 200_000
 PRIORS = [pb.Flat(), pb.Normal(0, 2, sigma=1.5), pb.NormalGamma(0, 0.5, shape=3, rate=2)]
@@ -96,7 +95,8 @@ from support import regression_frame
 for groups, by in ((1, None), (7, "g"), (30_000, "g"), (5000, ["f", "g"])):
     df = regression_frame(300_000, groups)
     df = pl.concat(df.iter_slices({{chunk}}), rechunk=False)
-    draws = pb.lmb("y ~ x + z", df, pb.NormalGamma(0, 1, shape=2, rate=2), by=by).sample(60_000 // groups, seed=1)
+    fit = pb.lmb("y ~ x + z", df, pb.NormalGamma(0, 1, shape=2, rate=2), by=by)
+    draws = fit.sample(60_000 // groups, seed=1)
     print({{report}})
 """
 

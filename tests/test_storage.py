@@ -8,10 +8,9 @@ import pickle
 import duckdb
 import numpy as np
 import polars as pl
+import polars_bayes as pb
 import pytest
 from support import DATA, NN, dataset, regression_frame, same
-
-import polars_bayes as pb
 
 PRIORS = [
     pb.Flat(),
@@ -112,7 +111,7 @@ def test_truncated_foreign_and_newer_files(tmp_path):
     path, content = tmp_path / "fit.parquet", (DATA / "fit_format_1.parquet").read_bytes()
     for broken in (b"", content[:100], content[:-1], b"a,b\n1,2\n"):
         path.write_bytes(broken)
-        with pytest.raises(ValueError, match="not Parquet, or it is truncated"):
+        with pytest.raises(ValueError, match="it is truncated"):
             pb.load(path)
     regression_frame(3).write_parquet(path)
     with pytest.raises(ValueError, match="not a saved polars-bayes fit"):

@@ -33,8 +33,9 @@ def require_posterior(fit: Fit) -> None:
         )
     if status == "collinear":
         raise ValueError(
-            f"the term '{terms[index]}' is collinear with those before it ({listed(terms[:index])}), "
-            "so the flat prior has no posterior; drop it or use a proper prior"
+            f"the term '{terms[index]}' is collinear with those before it "
+            f"({listed(terms[:index])}), so the flat prior has no posterior; "
+            "drop it or use a proper prior"
         )
     if status == "undefined":
         formula, options = specification.formula, specification.options.given()

@@ -22,7 +22,7 @@ class Groups(NamedTuple):
         order = _keys.sort_order(keys) if keys.width else None
         if order is None or order.is_sorted():
             return cls(keys, stats)
-        return cls(keys.select(pl.all().gather(order)), stats.take(order.cast(pl.UInt32)))
+        return cls(_keys.gathered(keys, order), stats.take(order.cast(pl.UInt32)))
 
     def merge(self, other: Groups, by: Sequence[str]) -> Groups:
         ours, theirs = _keys.aligned(self.keys, other.keys, by)

@@ -22,6 +22,10 @@ def keys_of(frame: pl.DataFrame, by: Sequence[str]) -> pl.DataFrame:
     return pl.DataFrame(keys)
 
 
+def gathered(keys: pl.DataFrame, rows: pl.Series) -> pl.DataFrame:
+    return keys.select(pl.all().gather(rows))
+
+
 def for_core(keys: pl.DataFrame, *, by_value: bool = False) -> list[pl.Series]:
     """The keys in dtypes that the core reads; `by_value`, without the codes of categories."""
 
@@ -49,9 +53,9 @@ def sort_order(keys: pl.DataFrame) -> pl.Series | None:
     """The order that sorts the keys, nulls first; None if they are sorted already."""
     if keys.width == 1 and _is_ascending(keys.to_series()):
         return None
-    if keys.dtypes in ([pl.String], [pl.Categorical]):
+    if keys.width == 1 and keys.dtypes[0] in (pl.String, pl.Categorical):
         return _core.text_order(keys.to_series().cast(pl.String))
-    return keys.select(pl.arg_sort_by(keys.columns)).to_series()
+    return keys.with_row_index(_ROW).sort(keys.columns)[_ROW]
 
 
 def run_ids(keys: pl.DataFrame) -> npt.NDArray[np.uint32]:
@@ -62,11 +66,12 @@ def run_ids(keys: pl.DataFrame) -> npt.NDArray[np.uint32]:
 
 def distinct(keys: pl.DataFrame) -> tuple[pl.DataFrame, npt.NDArray[np.uint32]]:
     """The sorted distinct keys, and each row's position among them."""
-    ordered = keys.with_row_index(_ROW).sort(keys.columns)
-    ids = run_ids(ordered.drop(_ROW))
+    order = sort_order(keys)
+    ordered = keys if order is None else gathered(keys, order)
+    ids = run_ids(ordered)
     positions = np.empty_like(ids)
-    positions[ordered[_ROW].to_numpy()] = ids
-    return ordered.drop(_ROW)[np.flatnonzero(np.diff(ids, prepend=-1))], positions
+    positions[slice(None) if order is None else order.to_numpy()] = ids
+    return gathered(ordered, pl.Series(np.flatnonzero(np.diff(ids, prepend=-1)))), positions
 
 
 def aligned(
@@ -122,7 +127,7 @@ def with_keys(
     require_no_clash(by, (series.name for series in columns))
     if by and repeats != 1:
         rows = np.repeat(np.arange(keys.height, dtype=np.uint32), repeats)
-        keys = keys.select(pl.all().gather(pl.Series(rows)))
+        keys = gathered(keys, pl.Series(rows))
     named = [key.alias(name) for key, name in zip(keys.iter_columns(), by, strict=True)]
     return pl.DataFrame([*named, *columns])
 

@@ -50,7 +50,8 @@ def per_term(value: Any, terms: tuple[str, ...], argument: str) -> list[Any]:
         return [value] * len(terms)
     if len(value) != len(terms):
         raise ValueError(
-            f"{argument} has size {len(value)}, but the model has {len(terms)} terms: {listed(terms)}"
+            f"{argument} has size {len(value)}, but the model has {len(terms)} terms: "
+            f"{listed(terms)}"
         )
     return list(value)
 

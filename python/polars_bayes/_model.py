@@ -160,9 +160,7 @@ class Specification:
             stats, first_rows = _core.Stats.of(
                 rows.spec, rows.evaluate(batch, is_usable), _keys.for_core(keys)
             )
-            return Groups.in_key_order(
-                keys.select(pl.all().gather(first_rows)) if self.by else keys, stats
-            )
+            return Groups.in_key_order(_keys.gathered(keys, first_rows) if self.by else keys, stats)
 
         parts = map(summarise, batches(frame, needed, rows.computed, len(rows.sources)))
         return functools.reduce(lambda total, part: total.merge(part, self.by), parts)
@@ -201,9 +199,10 @@ class Specification:
             for key in (key for key in {**own, **others} if own.get(key) != others.get(key)):
                 if kind == "levels":
                     raise ValueError(
-                        f"the fits differ in the levels of {key}: {own.get(key)} and {others.get(key)}; "
-                        "give both the same lmb(levels=...)"
+                        f"the fits differ in the levels of {key}: {own.get(key)} and "
+                        f"{others.get(key)}; give both the same lmb(levels=...)"
                     )
                 raise ValueError(
-                    f"the fits learned different bases for {key}; use update(), which reuses the first"
+                    f"the fits learned different bases for {key}; "
+                    "use update(), which reuses the first"
                 )

@@ -41,7 +41,7 @@ def prepare(
     model, keys, groups = fit._model, _keys.keys_of(frame, fit.by), None
     if fit.by:
         groups, first_rows = _core.number_groups(_keys.for_core(keys))
-        keys = keys.select(pl.all().gather(first_rows))
+        keys = _keys.gathered(keys, first_rows)
         stats = fit._groups.stats.take(_keys.positions_in(fit._groups.keys, keys, fit.by))
         model = _core.Model(stats, core_prior(fit.prior, specification.terms))
     return NewRows(model, keys, (rows.spec, columns, frame.height, groups), frame.height)

@@ -46,7 +46,7 @@ def call_checked(function: str, inputs: Sequence[Input], **kwargs: Any) -> pl.Ex
 
 
 def usable(inputs: Sequence[Input], others: str = "multipliers") -> list[pl.Expr]:
-    """Each input as checked Float64, null wherever its row is dropped. The first is the response."""
+    """Each input as checked Float64, null wherever its row is dropped. The response is first."""
     return [call_checked("usable", inputs, others=others, pick=pick) for pick in range(len(inputs))]
 
 

@@ -120,6 +120,13 @@ def _replace(path: Path, content: bytearray) -> None:
 
 def _metadata(content: bytes, path: Path) -> dict[str, str]:
     """The metadata of a whole, undamaged file in a format that this release reads."""
+    # The checksum comes first, because Parquet readers are not safe on damaged bytes.
+    place, checksum = _checksum(content)
+    if _CHECKSUM_MARK in content and content[place] != checksum:
+        raise ValueError(
+            f"'{path}' fails its checksum: it is truncated or damaged, or was rewritten by "
+            "another program or in a newer format"
+        )
     try:
         metadata = pl.read_parquet_metadata(io.BytesIO(content))
     except _READ_ERRORS as error:
@@ -133,11 +140,8 @@ def _metadata(content: bytes, path: Path) -> dict[str, str]:
             f"'{path}' is a fit in format {metadata[_FORMAT_KEY]}, newer than format {FORMAT} that "
             f"polars-bayes {_core.__version__} reads; upgrade polars-bayes"
         )
-    place, checksum = _checksum(content)
-    if content[place] != checksum:
-        raise ValueError(
-            f"'{path}' is damaged, or was rewritten by another program: its checksum is wrong"
-        )
+    if _CHECKSUM_MARK not in content:
+        raise ValueError(f"'{path}' is damaged: it has no checksum")
     return metadata
 
 

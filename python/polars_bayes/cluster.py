@@ -68,7 +68,9 @@ def lmb_dask(
     parts = [delayed(part, traverse=False, pure=False) for part in parts]
 
     def scan(query: Query) -> pl.DataFrame:
-        results = client.compute([delayed(_run)(part, query) for part in parts], sync=True)
+        results: list[pl.DataFrame] = client.compute(
+            [delayed(_run)(part, query) for part in parts], sync=True
+        )
         return pl.concat(results, how="vertical_relaxed")
 
     schema = client.compute(delayed(_schema)(parts[0]), sync=True)

@@ -27,7 +27,7 @@ def _sorted_by_key(
             raise ValueError(f"by must name the columns that tell the {table.height} rows apart")
         return keys, posteriors
     if (order := _keys.sort_order(keys)) is not None:
-        keys = keys.select(pl.all().gather(order))
+        keys = _keys.gathered(keys, order)
         posteriors = posteriors.alias("").gather(order).alias(column)
     if len(repeats := np.flatnonzero(np.diff(_keys.run_ids(keys)) == 0)):
         key = dict(zip(by, keys.row(int(repeats[0])), strict=True))

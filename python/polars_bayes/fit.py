@@ -74,7 +74,7 @@ class Fit:
         return self._table([terms, *columns], len(names))
 
     def summary(self, level: float = 0.95) -> pl.DataFrame:
-        """`term, n, mean, sd, lower, upper` of each coefficient. It is exact, and needs no draws."""
+        """`term, n, mean, sd, lower, upper` of each coefficient. It is exact, with no draws."""
         return self._term_table(self._model.summary(probability(level)), self.terms)
 
     def dispersion(self, level: float = 0.95) -> pl.DataFrame:
@@ -84,7 +84,7 @@ class Fit:
         return self._table(self._model.dispersion(probability(level)))
 
     def vcov(self) -> npt.NDArray[np.float64]:
-        """The coefficients' covariance: (p, p), or with `by` (groups, p, p). NaN stands for null."""
+        """The coefficients' covariance: (p, p), or with `by` (groups, p, p). Null is NaN."""
         width = len(self.terms)
         matrices = self._model.covariance().reshape(-1, width, width)
         return matrices if self.by else matrices[0]
@@ -94,7 +94,7 @@ class Fit:
         return self._table(self._model.criteria())
 
     def sample(self, n: int = 1000, *, seed: Seed = None) -> pl.DataFrame:
-        """`n` independent draws for each group: a column per term, and `(sigma)` if it is unknown."""
+        """`n` independent draws for each group: a column per term, and `(sigma)` if unknown."""
         names = [*self.terms, SIGMA]
         _keys.require_no_clash(self.by, names)
         count = draw_count(n, self._groups.stats.groups * (len(names) + 2 * len(self.by)))
@@ -158,7 +158,7 @@ class Fit:
         return _new_rows.residuals(self, data)
 
     def influence(self, data: IntoFrame) -> pl.DataFrame:
-        """`fitted, residual, std_residual, leverage, cooks_distance` for the rows that were fitted."""
+        """`fitted, residual, std_residual, leverage, cooks_distance` for the fitted rows."""
         return _new_rows.influence(self, data)
 
     def contrast(
@@ -174,11 +174,11 @@ class Fit:
     def tail_probabilities(
         self, value: float | Sequence[float] | Mapping[str, float] = 0.0
     ) -> pl.DataFrame:
-        """`prob_below` and `prob_above` `value` for each term, and the smaller tail at its prior mean."""
+        """Each term's probability on either side of `value`, and its tail at the prior mean."""
         return _checks.tail_probabilities(self, value)
 
     def prior_check(self, level: float = 0.95) -> pl.DataFrame:
-        """Whether each term's prior interval misses the interval that the data give on their own."""
+        """Whether each term's prior interval misses the one that the data give on their own."""
         return _checks.prior_check(self, level)
 
     def update(self, more: IntoFrame) -> Fit:

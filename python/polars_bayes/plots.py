@@ -161,7 +161,7 @@ def plot_coefficients(fit: Fit, *, level: float = 0.95) -> Chart:
 
 
 def plot_groups(fit: Fit, term: str | None = None, *, top: int = 10, level: float = 0.95) -> Chart:
-    """A caterpillar chart of the `top` highest and lowest groups by one term, the last by default."""
+    """A caterpillar chart of the `top` highest and lowest groups by `term`, or by the last one."""
     if not fit.by:
         raise ValueError("this chart is for a fit with by; use plot_coefficients")
     term = fit.terms[-1] if term is None else term

@@ -23,7 +23,7 @@ class Update(NamedTuple):
     parameter: str
 
     def posteriors(self, prior: Prior | None = None) -> pl.DataFrame:
-        """`model` and `posterior`: a row for the prior, and one for the posterior if there is data."""
+        """`model` and `posterior`: a row for the prior, and with data one for the posterior."""
         sizes = [0.0] if self.n is None else [0.0, self.n]
         rows = pl.DataFrame({"model": ["prior", "posterior"][: len(sizes)], "n": sizes})
         return rows.select(

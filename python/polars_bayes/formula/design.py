@@ -45,7 +45,7 @@ def _combined(sources: Sequence[Source], combine: str) -> Source | None:
 
 
 class Design:
-    """A formula compiled for one schema. New rows need no response, and take `has_response=False`."""
+    """A formula compiled for one schema. Rows to predict have no response."""
 
     def __init__(
         self,
@@ -88,8 +88,8 @@ class Design:
                     drops = lacks_constant = False
                 if drops and len(variable.levels) < 2:
                     raise ValueError(
-                        f"{variable.subject} has only the level {variable.names[0]!r}, and a factor "
-                        "needs two; drop it, or list them all in levels="
+                        f"{variable.subject} has only the level {variable.names[0]!r}, and a "
+                        "factor needs two; drop it, or list them all in levels="
                     )
                 coding[node] = range(int(drops), len(variable.levels))
             width += math.prod(map(len, coding.values()))

@@ -51,7 +51,7 @@ class Remembered:
 
 
 class Guessed:
-    """Stand-ins, for a first reading that finds the columns a formula uses and whether it learns."""
+    """Stand-ins, for a first reading that finds a formula's columns and whether it learns."""
 
     def __init__(self) -> None:
         self.is_needed = False
@@ -130,8 +130,8 @@ class Learner(Guessed):
             _, excess, squares = self.sums(values, values - mean, (values - mean) ** 2)
             if centred and n > 0:
                 mean, squares = mean + excess / n, squares - excess * (excess / n)
-            if n <= 1 or not (1e-15 * mean) ** 2 * n < squares < math.inf:
-                raise ValueError(f"{key} needs at least two different finite values")
+            if n <= 1 or not 1e-30 * mean * mean * n < squares < math.inf:
+                raise ValueError(f"{key} needs two different values whose squares are finite")
             return [mean, math.sqrt(squares / (n - 1))]
 
         return list(self.keep("scales", key, learn))

@@ -111,7 +111,7 @@ impl Stats {
     /// The observations in all groups together.
     #[getter]
     fn n(&self) -> f64 {
-        (0..self.0.groups()).map(|index| self.0.group(index).n).sum()
+        (0..self.0.groups()).map(|index| self.0.group(index).n).filter(|n| n.is_finite()).sum()
     }
 
     #[getter]

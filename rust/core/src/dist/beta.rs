@@ -30,10 +30,10 @@ impl Beta {
     /// The distribution of the logit.
     pub(crate) fn local(&self, logit: f64) -> Local {
         let Self { alpha, beta } = *self;
-        if logit < POWER_LAW {
+        if logit < POWER_LAW && beta < 1e240 {
             return power_law(alpha, beta_log(alpha, beta), logit);
         }
-        if logit > -POWER_LAW {
+        if logit > -POWER_LAW && alpha < 1e240 {
             let mirror = power_law(beta, beta_log(alpha, beta), -logit);
             return Local {
                 tails: mirror.tails.flipped(),

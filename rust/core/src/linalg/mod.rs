@@ -19,6 +19,9 @@ pub fn add_scaled(target: &mut [f64], scale: f64, source: &[f64]) {
     }
 }
 
+/// Sums of squares that have lost nothing to overflow or underflow.
+pub const SAFE_SQUARES: std::ops::Range<f64> = 1e-290..1e290;
+
 /// The Euclidean length, also where the squares would overflow or underflow.
 #[inline(always)]
 pub fn length(values: &[f64]) -> f64 {
@@ -26,7 +29,7 @@ pub fn length(values: &[f64]) -> f64 {
         return only.abs();
     }
     let squares = dot(values, values);
-    match (1e-290..1e290).contains(&squares) {
+    match SAFE_SQUARES.contains(&squares) {
         true => squares.sqrt(),
         false => values.iter().fold(0.0, |sum, value| value.hypot(sum)),
     }

@@ -2,16 +2,19 @@
 
 mod criteria;
 mod independent;
+mod new_rows;
 mod noise;
 mod posterior;
 mod predict;
 mod prior;
 mod sampler;
+mod simulate;
 mod solver;
 mod summary;
 
+pub use new_rows::NewRows;
 pub use posterior::Status;
-pub use predict::{NewRows, Prediction};
+pub use predict::Prediction;
 pub use prior::{Gaussian, Prior};
 
 use std::ops::Range;

@@ -5,6 +5,7 @@ use crate::dist::{
     Component, Describer, Distribution, InverseGamma, Marginal, Mixture, Normal, StudentT,
 };
 use crate::linalg::{add_scaled, dot, length};
+use crate::stats::{Block, Entry};
 use crate::table::{NULL, is_null};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -71,7 +72,7 @@ impl<'a> Forms<'a> {
     /// Writes the form of the combination with these weights, one per term.
     #[inline(always)]
     pub fn combine(self, weights: &[f64], out: &mut [f64]) {
-        let origin = &self.values[(self.p + 1) * (self.p + 1)..][..self.p];
+        let origin = self.origin();
         crate::column::convert(self.coefficient(self.p), out, |value| weights[0] * value);
         for term in 1..self.p {
             let weight = weights[term] - weights[0] * origin[term];
@@ -79,6 +80,30 @@ impl<'a> Forms<'a> {
                 add_scaled(out, weight, self.coefficient(term));
             }
         }
+    }
+
+    /// [`Self::combine`] for many rows, given a column per term. `out` gets the rows' locations and
+    /// then, as far as it reaches, their loadings on each factor.
+    #[inline(always)]
+    pub fn combine_columns(self, columns: &[Entry], out: &mut [f64]) {
+        let (first, mut weights) = (columns[0].values, [0.0; Block::ROWS]);
+        for (part, &anchor) in out.chunks_exact_mut(first.len()).zip(self.coefficient(self.p)) {
+            crate::column::convert(first, part, |weight| weight * anchor);
+        }
+        for (term, column) in columns.iter().enumerate().skip(1) {
+            weights[..first.len()].copy_from_slice(column.values);
+            add_scaled(&mut weights, -self.origin()[term], first);
+            for (part, &value) in out.chunks_exact_mut(first.len()).zip(self.coefficient(term)) {
+                if value != 0.0 {
+                    add_scaled(part, value, &weights);
+                }
+            }
+        }
+    }
+
+    #[inline(always)]
+    fn origin(self) -> &'a [f64] {
+        &self.values[(self.p + 1) * (self.p + 1)..][..self.p]
     }
 }
 
@@ -106,12 +131,17 @@ impl Linear<'_> {
 }
 
 impl Noise {
+    /// sigma² over the variance of one factor.
+    #[inline(always)]
+    pub fn relative_variance(&self) -> f64 {
+        if let Self::Known { sigma } = self { sigma * sigma } else { 1.0 }
+    }
+
     /// The scale of [`Self::marginal`], in units of the scale of one factor.
     #[inline(always)]
     pub fn spread(&self, form: &[f64], extra: f64) -> f64 {
-        let noise = if let Self::Known { sigma } = self { *sigma } else { 1.0 };
         let own = length(&form[1..]);
-        if extra == 0.0 { own } else { length(&[own, noise * extra.sqrt()]) }
+        if extra == 0.0 { own } else { length(&[own, (self.relative_variance() * extra).sqrt()]) }
     }
 
     /// The distribution of `form` plus independent noise of variance `extra` times sigma².

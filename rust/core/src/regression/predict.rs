@@ -2,29 +2,18 @@
 
 use std::ops::Range;
 
-use super::Model;
-use super::posterior::{Forms, Noise, Posterior};
-use crate::column::Column;
+use super::new_rows::{NewBlock, NewRows, Row};
+use super::posterior::{Forms, Noise, Posterior, Status};
+use super::{Model, Prior};
 use crate::dist::{Component, Describer, Probability};
-use crate::domain::Domain;
-use crate::linalg::{add_scaled, dot};
-use crate::random::{self, Purpose};
+use crate::linalg::SAFE_SQUARES;
 use crate::simd::{self, prefetch, unrolled};
-use crate::stats::{Block, Design, Selection};
-use crate::table::{self, NULL, Sink, Table, is_null};
-use crate::{Error, Result, parallel};
+use crate::stats::Block;
+use crate::table::{self, Sink, Table};
+use crate::{Result, parallel};
 
 /// How many rows ahead a group's posterior is fetched.
 const LOOKAHEAD: usize = 8;
-
-pub struct NewRows<'a> {
-    pub design: Design<'a>,
-    /// Each row's group; the first when absent.
-    pub groups: Option<&'a [u32]>,
-    pub offset: Option<Column<'a>>,
-    /// Precisions of new observations, with the name that errors give them.
-    pub weights: Option<(String, Column<'a>)>,
-}
 
 #[derive(Clone, Copy)]
 pub enum Prediction {
@@ -36,86 +25,6 @@ pub enum Prediction {
     Influence,
     /// The fitted value alone.
     Fitted,
-}
-
-/// A row with no null in it.
-struct Row<'a> {
-    index: usize,
-    group: usize,
-    terms: &'a [f64],
-    offset: f64,
-    weight: f64,
-}
-
-impl NewRows<'_> {
-    fn check(&self, model: &Model) -> Result<()> {
-        let (rows, groups) = (self.design.rows(), model.stats.groups());
-        let mut columns = self.offset.iter().chain(self.weights.iter().map(|(_, column)| column));
-        let fits = self.design.layout() == model.stats.layout()
-            && columns.all(|column| column.rows() == rows)
-            && self.groups.map_or(groups > 0, |ids| {
-                ids.len() == rows && ids.iter().all(|&id| (id as usize) < groups)
-            });
-        fits.then_some(()).ok_or(Error::Size("the new rows do not fit the model"))
-    }
-
-    /// Calls `visit` with each row of `range`, or with the null or NaN that its answers must be.
-    #[inline(always)]
-    fn for_each(
-        &self,
-        p: usize,
-        range: Range<usize>,
-        mut visit: impl FnMut(std::result::Result<Row, f64>),
-    ) -> Result<()> {
-        let mut block = Block::new(&self.design, false);
-        let mut matrix = vec![0.0; p * range.len().min(Block::ROWS)];
-        for range in parallel::pieces(range, Block::ROWS) {
-            let mut missing = [false; Block::ROWS];
-            for column in self.design.sources() {
-                column.for_each_null(range.clone(), |row| missing[row] = true);
-            }
-            let (mut offsets, mut weights) = ([0.0; Block::ROWS], [1.0; Block::ROWS]);
-            if let Some(column) = &self.offset {
-                offsets[..range.len()].copy_from_slice(&column.read(range.clone()));
-            }
-            if let Some((name, column)) = &self.weights {
-                weights[..range.len()].copy_from_slice(&column.read(range.clone()));
-                Domain::NonNegative.check(name, &weights)?;
-            }
-            // Zero times a value is NaN unless the value is finite.
-            let mut flags = [0.0; Block::ROWS];
-            for row in 0..Block::ROWS {
-                missing[row] |=
-                    is_null(offsets[row]) | is_null(weights[row]) | (weights[row] == 0.0);
-                flags[row] = 0.0 * offsets[row] + 0.0 * weights[row];
-            }
-            matrix.fill(0.0);
-            for entry in
-                block.load(&self.design, &Selection { range: range.clone(), positions: None })
-            {
-                add_scaled(&mut flags, 0.0, entry.values);
-                for (row, (terms, &value)) in
-                    matrix.chunks_exact_mut(p).zip(entry.values).enumerate()
-                {
-                    if let Some(column) = entry.column(row) {
-                        terms[column] = value;
-                    }
-                }
-            }
-            for row in 0..range.len().min(Block::ROWS) {
-                let (index, terms) = (range.start + row, &matrix[row * p..][..p]);
-                let group = self.groups.map_or(0, |ids| ids[index] as usize);
-                visit(match missing[row] {
-                    true => Err(NULL),
-                    false if flags[row].is_nan() => Err(f64::NAN),
-                    false => {
-                        Ok(Row { index, group, terms, offset: offsets[row], weight: weights[row] })
-                    }
-                });
-            }
-        }
-        Ok(())
-    }
 }
 
 /// Every group's posterior, kept because rows come in any order.
@@ -165,53 +74,36 @@ impl Model<'_> {
         };
         let interval = Probability::interval(level)?;
         let (p, solved) = (self.terms(), self.solve_all(interval)?);
-        let cost = if matches!(self.prior, super::Prior::Independent { .. }) {
-            5000
-        } else {
-            10 + p * p / 8
-        };
+        let cost =
+            if matches!(self.prior, Prior::Independent { .. }) { 5000 } else { 10 + p * p / 8 };
+        let dense = rows.groups.is_none() && p <= 5 * rows.design.entries();
+        let ahead = rows.groups.filter(|_| size_of_val(&solved.forms[..]) > simd::CACHE_BYTES);
         table::build(width, table::tasks(rows.design.rows(), cost, 1), |range, sink| {
-            let (describer, components) = (Describer::new(interval), Vec::new());
-            let mut predictor = Predictor { solved: &solved, prediction, describer, components };
+            let mut predictor = Predictor {
+                solved: &solved,
+                prediction,
+                describer: Describer::new(interval),
+                components: Vec::new(),
+                scratch: vec![0.0; (p + 1) * if dense { Block::ROWS } else { 1 }],
+            };
             simd::dispatch(
                 #[inline(always)]
-                || unrolled!(p in [1 2 3 4 5] => predictor.run(p, rows, range, sink)),
+                || {
+                    rows.for_each_block(range, dense, #[inline(always)] |block| {
+                    if !(dense && predictor.by_column(p, block, sink)) {
+                        unrolled!(p in [1 2 3 4 5] => predictor.by_row(p, block, ahead.unwrap_or_default(), sink));
+                    }
+                })
+                },
             )
         })
     }
+}
 
-    /// `draws` simulated responses for each new row, row after row. Draw k of every row shares
-    /// the parameters that [`Self::sample`] gives as its draw k.
-    pub fn simulate(
-        &self,
-        rows: &NewRows,
-        draws: usize,
-        seed: u64,
-        digests: &[u128],
-    ) -> Result<Vec<f64>> {
-        rows.check(self)?;
-        let (p, m) = (self.terms(), self.terms() + 1);
-        let mut parameters = vec![0.0; self.stats.groups() * draws * m];
-        self.sample_into(&mut parameters, m, seed, digests)?;
-        let tasks = table::tasks(rows.design.rows(), 100 + draws * (3 + p), draws);
-        let mut table = table::build(1, tasks, |range, sink| {
-            rows.for_each(p, range, |row| match row {
-                Err(filler) => sink.repeat(draws, filler),
-                Ok(row) => sink.extend(draws, |_, out| {
-                    let mut rng =
-                        random::stream(seed, Purpose::Noise, digests[row.group], row.index);
-                    random::fill_normal(&mut rng, out);
-                    let scale = 1.0 / row.weight.sqrt();
-                    for (value, draw) in
-                        out.iter_mut().zip(parameters[row.group * draws * m..].chunks_exact(m))
-                    {
-                        *value = row.offset + dot(row.terms, draw) + draw[p] * scale * *value;
-                    }
-                }),
-            })
-        })?;
-        Ok(table.remove(0))
-    }
+/// One of the mean, sd, lower and upper of a marginal, from that of one factor.
+#[inline(always)]
+fn stretched(unit: [f64; 4], which: usize, centre: f64, spread: f64) -> f64 {
+    spread * unit[which] + if which == 1 { 0.0 } else { centre }
 }
 
 /// What one task needs to answer for its rows.
@@ -220,12 +112,12 @@ struct Predictor<'a> {
     prediction: Prediction,
     describer: Describer,
     components: Vec<Component>,
+    scratch: Vec<f64>,
 }
 
 impl Predictor<'_> {
-    /// `form` is scratch space for `p + 1` values.
     #[inline(always)]
-    fn answer(&mut self, p: usize, row: &Row, form: &mut [f64]) -> [f64; 4] {
+    fn answer(&mut self, p: usize, row: &Row) -> [f64; 4] {
         let (Posterior { status, noise, residual_variance }, unit) =
             &self.solved.posteriors[row.group];
         if let Some(filler) = status.filler() {
@@ -233,6 +125,7 @@ impl Predictor<'_> {
         }
         let forms =
             Forms { p, values: &self.solved.forms[row.group * Forms::size(p)..][..Forms::size(p)] };
+        let form = &mut self.scratch[..=p];
         if matches!(self.prediction, Prediction::Fitted) && !matches!(noise, Noise::Independent(_))
         {
             forms.combine(row.terms, &mut form[..1]);
@@ -248,43 +141,86 @@ impl Predictor<'_> {
                 return [fitted, row.weight * leverage, residual_variance / row.weight, 0.0];
             }
         };
-        let (centre, spread) = (form[0], noise.spread(form, extra));
+        let spread = noise.spread(form, extra);
         match *unit {
-            Some([_, sd, lower, upper]) => {
-                [centre, spread * sd, centre + spread * lower, centre + spread * upper]
-            }
+            Some(unit) => std::array::from_fn(|which| stretched(unit, which, form[0], spread)),
             None => noise.marginal(form, extra, &mut self.components).describe(&mut self.describer),
         }
     }
 
+    /// `ahead` holds the rows' groups if their posteriors are worth prefetching.
     #[inline(always)]
-    fn run(
-        &mut self,
-        p: usize,
-        rows: &NewRows,
-        range: Range<usize>,
-        sink: &mut Sink,
-    ) -> Result<()> {
-        let (mut form, size) = (vec![0.0; p + 1], Forms::size(p));
-        let Posteriors { posteriors, forms } = self.solved;
-        let ids =
-            rows.groups.filter(|_| size_of_val(&forms[..]) > simd::CACHE_BYTES).unwrap_or_default();
-        rows.for_each(
+    fn by_row(&mut self, p: usize, block: &NewBlock, ahead: &[u32], sink: &mut Sink) {
+        let (Posteriors { posteriors, forms }, size) = (self.solved, Forms::size(p));
+        block.for_each_row(
             p,
-            range,
             #[inline(always)]
             |row| match row {
                 Err(filler) => sink.push(&[filler; 4]),
                 Ok(row) => {
-                    if let Some(&later) = ids.get(row.index + LOOKAHEAD) {
+                    if let Some(&later) = ahead.get(row.index + LOOKAHEAD) {
                         prefetch(posteriors, later as usize);
                         for line in (0..size.min(64)).step_by(8) {
                             prefetch(forms, later as usize * size + line);
                         }
                     }
-                    sink.push(&self.answer(p, &row, &mut form[..=p]));
+                    sink.push(&self.answer(p, &row));
                 }
             },
-        )
+        );
+    }
+
+    /// The same for a dense block of the first group, with SIMD along the rows. It declines, and
+    /// gives `false`, when the posterior or the scale needs the care that [`Self::by_row`] takes.
+    #[inline(always)]
+    fn by_column(&mut self, p: usize, block: &NewBlock, sink: &mut Sink) -> bool {
+        let (Posterior { status: Status::Proper, noise, residual_variance }, Some(unit)) =
+            &self.solved.posteriors[0]
+        else {
+            return false;
+        };
+        let (rows, is_fitted) = (block.range.len(), matches!(self.prediction, Prediction::Fitted));
+        let parts = &mut self.scratch[..rows * if is_fitted { 1 } else { p + 1 }];
+        Forms { p, values: &self.solved.forms }.combine_columns(&block.entries, parts);
+        let (centres, loadings) = parts.split_at(rows);
+        let (variance, mut squares) = (noise.relative_variance(), [0.0; Block::ROWS]);
+        let (squares, weights, fillers) =
+            (&mut squares[..rows], &block.weights[..rows], &block.fillers[..rows]);
+        if let Prediction::Observation { .. } = self.prediction {
+            crate::column::convert(weights, squares, |weight| variance / weight);
+        }
+        for factor in loadings.chunks_exact(rows) {
+            squares.iter_mut().zip(factor).for_each(|(sum, loading)| *sum += loading * loading);
+        }
+        let mut is_safe = true;
+        for (square, filler) in squares.iter().zip(fillers) {
+            is_safe &= is_fitted | SAFE_SQUARES.contains(square) | filler.is_nan();
+        }
+        if !is_safe {
+            return false;
+        }
+        let is_interval =
+            matches!(self.prediction, Prediction::Mean { .. } | Prediction::Observation { .. });
+        if is_interval {
+            squares.iter_mut().for_each(|square| *square = square.sqrt());
+        }
+        sink.extend(
+            rows,
+            #[inline(always)]
+            |which, out| {
+                let (out, offsets) = (&mut out[..rows], &block.offsets[..rows]);
+                for row in 0..rows {
+                    let centre = centres[row] + offsets[row];
+                    let value = match which {
+                        _ if is_interval => stretched(*unit, which, centre, squares[row]),
+                        0 => centre,
+                        1 => weights[row] * squares[row] / variance,
+                        _ => residual_variance / weights[row],
+                    };
+                    out[row] = if fillers[row] == 0.0 { value } else { fillers[row] };
+                }
+            },
+        );
+        true
     }
 }

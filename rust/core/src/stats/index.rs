@@ -12,7 +12,7 @@ use crate::simd::{self, prefetch};
 const UNKNOWN: u32 = u32::MAX;
 
 /// Tables of up to this many slots stay in cache, and are kept sparse.
-const CACHED: usize = 1 << 16;
+const CACHED: usize = 1 << 15;
 
 /// The words that one task answers for: `from` up to, but not including, `until`.
 #[derive(Clone, Copy)]
@@ -137,14 +137,13 @@ impl<'a, W: Word> Index<'a, W> {
     #[inline(always)]
     fn assign(&mut self, words: &[W], ids: &mut [u32], row_of: impl Fn(usize) -> usize) {
         self.glance(words, ids);
-        for (start, ids) in (0..).step_by(64).zip(ids.chunks_mut(64)) {
-            let mut unknown = mask(ids, |id| id == UNKNOWN);
-            while unknown != 0 {
-                let offset = unknown.trailing_zeros() as usize;
-                ids[offset] = self.find(words[start + offset], row_of(start + offset));
-                unknown &= unknown - 1;
-            }
+        let mut unknown = [0; Block::ROWS];
+        let count = select(ids, |id| id == UNKNOWN, &mut unknown);
+        let unknown = || unknown[..count].iter().map(|&index| usize::from(index));
+        if self.slots.len() > CACHED {
+            unknown().for_each(|index| prefetch(&self.slots, 2 * self.home(words[index]) + 3));
         }
+        unknown().for_each(|index| ids[index] = self.find(words[index], row_of(index)));
     }
 
     #[inline(always)]
@@ -166,16 +165,8 @@ impl<'a, W: Word> Index<'a, W> {
         } else if from == W::default() && until.is_none() {
             self.assign(words, &mut routes.ids[..rows.len()], |index| rows.start + index);
         } else {
-            let mut kept = 0;
-            for (start, words) in (0..).step_by(64).zip(words.chunks(64)) {
-                let mut own = mask(words, |word| lift(word) <= span);
-                while own != 0 {
-                    let offset = own.trailing_zeros() as usize;
-                    routes.positions[kept % Block::ROWS] = (start + offset) as u16;
-                    scratch[kept] = words[offset];
-                    (kept, own) = (kept + 1, own & (own - 1));
-                }
-            }
+            let kept = select(words, |word| lift(word) <= span, &mut routes.positions);
+            convert(&routes.positions[..kept], scratch, |position| words[usize::from(position)]);
             routes.count = kept;
             let row_of = |index: usize| rows.start + routes.positions[index] as usize;
             self.assign(&scratch[..kept], &mut routes.ids[..kept], row_of);
@@ -197,14 +188,26 @@ impl<'a, W: Word> Index<'a, W> {
     }
 }
 
-/// One bit for each of up to 64 values, set where `test` holds.
+/// Writes the positions at which `test` holds, and gives their number. Tests go 64 at a time.
 #[inline(always)]
-fn mask<T: Copy>(values: &[T], test: impl Fn(T) -> bool) -> u64 {
+fn select<T: Copy>(
+    values: &[T],
+    test: impl Fn(T) -> bool,
+    positions: &mut [u16; Block::ROWS],
+) -> usize {
     let bit = |bits: u64, (index, &value): (usize, &T)| bits | u64::from(test(value)) << index;
-    match values.first_chunk::<64>() {
-        Some(whole) => whole.iter().enumerate().fold(0, bit),
-        None => values.iter().enumerate().fold(0, bit),
+    let mut count = 0;
+    for (start, values) in (0..).step_by(64).zip(values.chunks(64)) {
+        let mut bits = match values.first_chunk::<64>() {
+            Some(whole) => whole.iter().enumerate().fold(0, bit),
+            None => values.iter().enumerate().fold(0, bit),
+        };
+        while bits != 0 {
+            positions[count % Block::ROWS] = start + bits.trailing_zeros() as u16;
+            (count, bits) = (count + 1, bits & (bits - 1));
+        }
     }
+    count
 }
 
 /// Replaces each place in `table` by the id that `read` finds there, plus one; zero is [`UNKNOWN`].

@@ -16,7 +16,7 @@ mod scatter;
 mod sums;
 mod tiles;
 
-pub(crate) use block::{Block, Selection};
+pub(crate) use block::{Block, Entry, Selection};
 pub use combine::Member;
 pub use design::{Design, Rows, Term};
 pub use grouped::number_groups;

@@ -1,0 +1,43 @@
+//! Draws from the posterior predictive distribution.
+
+use super::{Model, NewRows};
+use crate::linalg::dot;
+use crate::random::{self, Purpose};
+use crate::{Result, table};
+
+impl Model<'_> {
+    /// `draws` simulated responses for each new row, row after row. Draw k of every row shares
+    /// the parameters that [`Self::sample`] gives as its draw k.
+    pub fn simulate(
+        &self,
+        rows: &NewRows,
+        draws: usize,
+        seed: u64,
+        digests: &[u128],
+    ) -> Result<Vec<f64>> {
+        rows.check(self)?;
+        let (p, m) = (self.terms(), self.terms() + 1);
+        let mut parameters = vec![0.0; self.stats.groups() * draws * m];
+        self.sample_into(&mut parameters, m, seed, digests)?;
+        let tasks = table::tasks(rows.design.rows(), 100 + draws * (3 + p), draws);
+        let mut table = table::build(1, tasks, |range, sink| {
+            rows.for_each_block(range, false, |block| {
+                block.for_each_row(p, |row| match row {
+                    Err(filler) => sink.repeat(draws, filler),
+                    Ok(row) => sink.extend(draws, |_, out| {
+                        let mut rng =
+                            random::stream(seed, Purpose::Noise, digests[row.group], row.index);
+                        random::fill_normal(&mut rng, out);
+                        let scale = 1.0 / row.weight.sqrt();
+                        for (value, draw) in
+                            out.iter_mut().zip(parameters[row.group * draws * m..].chunks_exact(m))
+                        {
+                            *value = row.offset + dot(row.terms, draw) + draw[p] * scale * *value;
+                        }
+                    }),
+                })
+            })
+        })?;
+        Ok(table.remove(0))
+    }
+}
