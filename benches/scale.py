@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import compileall
 import os
 import statistics
 import subprocess
@@ -10,6 +11,8 @@ import tempfile
 from pathlib import Path
 
 import inputs
+
+import polars_bayes
 
 PRELUDE = """
 import sys, time, numpy as np, polars as pl
@@ -53,7 +56,7 @@ def main() -> None:
 
     print("\n| Work | 2 threads over 1 | Widest SIMD over none |\n|---|--:|--:|")
     for name, setup in COMPUTE_BOUND.items():
-        code = f"{setup}; print(median_times({{'': job}}, 1)[''])"
+        code = f"{setup}; print(median_times({{'': job}}, 2)[''])"
         settings = (("1", ""), ("2", ""), ("2", "off"))
         one, two, plain = (
             measured(code, POLARS_MAX_THREADS=threads, POLARS_BAYES_SIMD=simd)[0]
@@ -61,6 +64,8 @@ def main() -> None:
         )
         print(f"| {name} | {one / two:.2f} | {plain / two:.2f} |")
 
+    # As pip does when it installs a wheel.
+    compileall.compile_dir(Path(polars_bayes.__file__).parent, quiet=1)
     imported = statistics.median(measured("print(imported)")[0] for _ in range(9))
     print(f"\n`import polars_bayes` adds {imported * 1e3:.0f} ms to Polars and NumPy.")
 

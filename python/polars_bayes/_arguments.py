@@ -20,7 +20,8 @@ from polars_bayes import _core
 IntoColumn: TypeAlias = str | pl.Expr
 IntoValue: TypeAlias = str | pl.Expr | float
 IntoKeys: TypeAlias = str | Sequence[str] | None
-Seed: TypeAlias = int | np.random.Generator | None
+# Quoted, because naming `np.random` imports it.
+Seed: TypeAlias = "int | np.random.Generator | None"
 
 _total_memory = functools.cache(_core.total_memory)
 
@@ -95,7 +96,7 @@ def draw_count(n: int, values_per_draw: int, argument: str = "n") -> int:
 def seed_value(seed: Seed) -> int:
     if seed is None:
         return int.from_bytes(os.urandom(8))
-    if isinstance(seed, np.random.Generator):
+    if not isinstance(seed, int) and isinstance(seed, np.random.Generator):
         return int(seed.integers(1 << 63))
     value = _whole(seed, "seed")
     if not 0 <= value < 1 << 64:

@@ -19,7 +19,7 @@ class ArrowStream(Protocol):
 IntoFrame: TypeAlias = Frame | ArrowStream | Mapping[str, Any]
 
 #: The memory that the columns of one batch may take.
-BATCH_BYTES = 1 << 27
+BATCH_BYTES = 1 << 26
 
 #: Seconds before a progress bar appears.
 PROGRESS_DELAY = 2.0
