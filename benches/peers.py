@@ -140,12 +140,11 @@ def numpy_draws(x: np.ndarray, y: np.ndarray, count: int, rng: np.random.Generat
     return rng.multivariate_normal(cov @ (x.T @ y), cov, count, method="cholesky")
 
 
-def monte_carlo_compare(draws: np.ndarray, has_control: bool) -> np.ndarray:
+def monte_carlo_compare(draws: np.ndarray) -> np.ndarray:
     """From (segments, arms, draws), the columns of `compare`, with arm 0 as the control."""
     best = draws.max(1, keepdims=True)
     columns = [(draws == best).mean(2), best.mean(2) - draws.mean(2)]
-    if has_control:
-        differences = draws[:, 1:] - draws[:, :1]
-        against = [(differences > 0).mean(2), *np.quantile(differences, [0.025, 0.975], axis=2)]
-        columns += [np.insert(column, 0, np.nan, axis=1) for column in against]
+    differences = draws[:, 1:] - draws[:, :1]
+    against = [(differences > 0).mean(2), *np.quantile(differences, [0.025, 0.975], axis=2)]
+    columns += [np.insert(column, 0, np.nan, axis=1) for column in against]
     return np.stack(columns, -1).reshape(-1, len(columns))

@@ -1,4 +1,4 @@
-"""Runs the benchmarks, each in a fresh process, and prints Markdown tables of ratios."""
+"""Runs the benchmarks, the large ones in fresh processes, and prints tables of ratios."""
 
 from __future__ import annotations
 
@@ -41,6 +41,8 @@ def main() -> None:
                 continue
             rows = rows // 50 if case.table.startswith("Draws") else min(rows, QUICK_ROWS)
             result = harness.run(case.build(rows), 0.03)
+        elif case.table.startswith("Survey") and rows <= QUICK_ROWS:
+            result = harness.run(case.build(rows), 0.15)
         else:
             command = [sys.executable, __file__, "--case", str(index)]
             result = json.loads(subprocess.run(command, check=True, stdout=subprocess.PIPE).stdout)

@@ -11,7 +11,6 @@ import tempfile
 from pathlib import Path
 
 import inputs
-
 import polars_bayes
 
 PRELUDE = """

@@ -309,14 +309,13 @@ def learning(rows: int, formula: str) -> Race:
 
 @case(
     "Draws and decisions",
-    "`compare`, 3 {family} arms a segment, {against}",
+    "`compare`, 3 {family} arms a segment, with a control",
     [30_000],
     20,
     family=["Beta", "Gamma", "Normal", "t"],
-    against=["no control", "with a control"],
 )
-def comparing(rows: int, family: str, against: str) -> Race:
-    rng, has_control = np.random.default_rng(0), against == "with a control"
+def comparing(rows: int, family: str) -> Race:
+    rng = np.random.default_rng(0)
     n = rng.integers(100, 2000, rows)
     frame = pl.DataFrame(
         {
@@ -346,12 +345,10 @@ def comparing(rows: int, family: str, against: str) -> Race:
             "Normal": lambda: own["mean"] + own["sd"] * rng.standard_normal(size),
             "t": lambda: own["mean"] + 0.3 / np.sqrt(own["n"]) * rng.standard_t(own["n"] - 1, size),
         }[family]()
-        return peers.monte_carlo_compare(draws, has_control)
+        return peers.monte_carlo_compare(draws)
 
     return Race(
-        lambda: pb.compare(
-            frame, "posterior", arm="arm", by="g", control=0 if has_control else None
-        ),
+        lambda: pb.compare(frame, "posterior", arm="arm", by="g", control=0),
         {
             "NumPy, 20,000 draws": lambda: np.vstack(
                 [simulate(part) for part in frame.iter_slices(12)]

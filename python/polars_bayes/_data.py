@@ -37,10 +37,34 @@ def as_frame(data: IntoFrame, argument: str = "data") -> Frame:
     )
 
 
+class _Dtypes(Mapping[str, pl.DataType]):
+    """A schema read a column at a time, since Polars is slow to build the dtype of a large Enum."""
+
+    def __init__(self, frame: pl.DataFrame) -> None:
+        self.frame = frame
+        self.names = dict.fromkeys(frame.columns)
+
+    def __getitem__(self, name: str) -> pl.DataType:
+        return self.frame.get_column(name).dtype
+
+    def __contains__(self, name: object) -> bool:
+        return name in self.names
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self.names)
+
+    def __len__(self) -> int:
+        return len(self.names)
+
+
+def schema_of(frame: Frame) -> Mapping[str, pl.DataType]:
+    return _Dtypes(frame) if isinstance(frame, pl.DataFrame) else frame.collect_schema()
+
+
 def collected(data: IntoFrame, names: Iterable[str], argument: str) -> pl.DataFrame:
     """`data` in memory, with at least the columns `names`."""
     frame, needed = as_frame(data, argument), list(dict.fromkeys(names))
-    require_columns(needed, frame.collect_schema())
+    require_columns(needed, schema_of(frame))
     return frame if isinstance(frame, pl.DataFrame) else _narrowed(frame, needed).collect()
 
 

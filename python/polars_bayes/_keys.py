@@ -17,7 +17,7 @@ _ROW = "row"
 def keys_of(frame: pl.DataFrame, by: Sequence[str]) -> pl.DataFrame:
     keys = [frame.get_column(name).alias(str(index)) for index, name in enumerate(by)]
     for name, key in zip(by, keys, strict=True):
-        if key.dtype == pl.Object:
+        if key.to_physical().dtype == pl.Object:
             raise TypeError(f"column '{name}' cannot be a key: it is {key.dtype}")
     return pl.DataFrame(keys)
 
@@ -26,10 +26,18 @@ def gathered(keys: pl.DataFrame, rows: pl.Series) -> pl.DataFrame:
     return keys.select(pl.all().gather(rows))
 
 
+def _is_coded(key: pl.Series) -> bool:
+    """Whether it is stored as plain integers. This avoids building the dtype of a large Enum."""
+    stored = key.to_physical().dtype
+    return stored.is_integer() and stored not in (pl.Int128, pl.UInt128)
+
+
 def for_core(keys: pl.DataFrame, *, by_value: bool = False) -> list[pl.Series]:
     """The keys in dtypes that the core reads; `by_value`, without the codes of categories."""
 
     def readable(key: pl.Series) -> pl.Series:
+        if not by_value and _is_coded(key):
+            return key.to_physical()
         if key.dtype in (pl.Boolean, pl.Null):
             return key.cast(pl.UInt8)
         if key.dtype == pl.Float16:
@@ -45,13 +53,9 @@ def for_core(keys: pl.DataFrame, *, by_value: bool = False) -> list[pl.Series]:
     return [readable(key) for key in keys.iter_columns()]
 
 
-def _is_ascending(key: pl.Series) -> bool:
-    return (key.dtype.is_integer() or key.dtype == pl.Enum) and key.to_physical().is_sorted()
-
-
 def sort_order(keys: pl.DataFrame) -> pl.Series | None:
     """The order that sorts the keys, nulls first; None if they are sorted already."""
-    if keys.width == 1 and _is_ascending(keys.to_series()):
+    if keys.width == 1 and _is_coded(keys.to_series()) and keys.to_series().is_sorted():
         return None
     if keys.width == 1 and keys.dtypes[0] in (pl.String, pl.Categorical):
         return _core.text_order(keys.to_series().cast(pl.String))

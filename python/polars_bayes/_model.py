@@ -19,7 +19,7 @@ from polars_bayes._arguments import (
     require_numeric,
     suggestion,
 )
-from polars_bayes._data import Frame, batches
+from polars_bayes._data import Frame, batches, schema_of
 from polars_bayes._groups import Groups
 from polars_bayes._plugin import Input, usable
 from polars_bayes._rows import Labelled, Rows
@@ -54,7 +54,7 @@ class Options(NamedTuple):
                 frame = frame.with_columns(expression(value, option).alias(f"({option})"))
             names[option] = value if isinstance(value, str) else f"({option})"
         if names:
-            schema = frame.collect_schema()
+            schema = schema_of(frame)
             require_columns(names.values(), schema)
             for name in names.values():
                 require_numeric(name, schema[name])
@@ -80,7 +80,7 @@ class Specification:
     def learn(
         cls,
         text: str,
-        schema: pl.Schema,
+        schema: Mapping[str, pl.DataType],
         scan: Scan,
         by: tuple[str, ...],
         options: Options,
@@ -101,7 +101,7 @@ class Specification:
                     f"levels names '{name}', which is not a factor{suggestion(name, factors)}"
                 )
         if guessed.is_needed:
-            names = options.attach(pl.LazyFrame(schema=schema))[1]
+            names = options.attach(pl.LazyFrame(schema=dict(schema)))[1]
             counts = as_float(names["counts"]) if "counts" in names else pl.lit(1.0)
             learner = Learner(
                 lambda query: scan(lambda frame: query(options.attach(frame)[0].lazy())),
@@ -118,7 +118,7 @@ class Specification:
         """`frame` with its options attached, how to evaluate it, and the options' columns."""
         design = Design(
             self.formula,
-            frame.collect_schema(),
+            schema_of(frame),
             Remembered(self.learned),
             has_response=has_response,
         )
@@ -151,7 +151,7 @@ class Specification:
         """The statistics of `frame`, read in batches."""
         frame, rows, options = self.rows(frame)
         if self.by:
-            require_columns(self.by, frame.collect_schema())
+            require_columns(self.by, schema_of(frame))
         needed = list(dict.fromkeys([*self.by, *rows.design.columns, *options.values()]))
         is_usable = usable_rows(rows.design.columns, options) if rows.design.factors else None
 

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import polars as pl
 
 from polars_bayes import _core, _keys
-from polars_bayes._data import IntoFrame, as_frame, collected
+from polars_bayes._data import IntoFrame, as_frame, collected, schema_of
 from polars_bayes._matching import core_prior
 from polars_bayes._model import Options, usable_rows
 
@@ -29,7 +29,7 @@ def prepare(
     """Weights matter only to noise; they are optional unless the response is needed too."""
     frame, specification = as_frame(data, argument), fit._specification
     weights = Options(weights=specification.options.weights)
-    has_weights = has_response or set(weights.inputs()) <= set(frame.collect_schema())
+    has_weights = has_response or set(weights.inputs()) <= set(schema_of(frame))
     noise = ("sigma", "weights") if has_weights else ("sigma",)
     specification = specification.only("offset", *(noise if is_noisy else ()))
     frame, rows, options = specification.rows(frame, has_response=has_response, for_fitting=False)

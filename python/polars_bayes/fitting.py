@@ -21,7 +21,7 @@ from polars_bayes._arguments import (
     probability,
     seed_value,
 )
-from polars_bayes._data import Frame, IntoFrame, as_frame
+from polars_bayes._data import Frame, IntoFrame, as_frame, schema_of
 from polars_bayes._matching import core_prior, matched, require_regression, sigma_column
 from polars_bayes._model import Options, Specification
 from polars_bayes._plugin import Input, add_parameter, call, usable
@@ -74,7 +74,7 @@ def specify(
 ) -> Specification:
     return Specification.learn(
         formula,
-        frame.collect_schema(),
+        schema_of(frame),
         lambda query: query(frame.lazy()).collect(engine="streaming"),
         by,
         options,

@@ -18,7 +18,7 @@ from polars_bayes._arguments import (
     number,
     require_columns,
 )
-from polars_bayes._data import Frame, IntoFrame, as_frame
+from polars_bayes._data import Frame, IntoFrame, as_frame, schema_of
 from polars_bayes._matching import INTERCEPT
 from polars_bayes._model import Options
 from polars_bayes._parameters import checked_scalar
@@ -54,7 +54,7 @@ def learn_prior(
     infinity are left out.
     """
     frame, keys = as_frame(data), key_names(by)
-    schema = frame.collect_schema()
+    schema = schema_of(frame)
     if not keys:
         raise ValueError("by must name the column of the groups to learn across")
     require_columns(keys, schema)

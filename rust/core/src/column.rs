@@ -128,10 +128,6 @@ impl<'a> Column<'a> {
         self.has_nulls
     }
 
-    pub(crate) fn first_values(&self) -> Option<&Values<'a>> {
-        self.chunks.first().map(|chunk| &chunk.values)
-    }
-
     /// The chunks that cover `rows`, each with its own rows and their positions within `rows`.
     #[inline(always)]
     pub(crate) fn pieces(

@@ -30,8 +30,9 @@ fn stripes(rows: &Rows, kernel: Kernel, groups: usize) -> Vec<Range<usize>> {
 struct Ungrouped;
 
 impl Router for Ungrouped {
-    fn route(&mut self, rows: Range<usize>, routes: &mut Routes) {
+    fn route(&mut self, rows: Range<usize>, routes: &mut Routes) -> usize {
         (routes.count, routes.is_one_group) = (rows.len(), true);
+        rows.len()
     }
 
     fn groups(&self) -> usize {
@@ -47,7 +48,7 @@ impl Router for Ungrouped {
 struct Segments<'a>(&'a [usize]);
 
 impl Router for Segments<'_> {
-    fn route(&mut self, rows: Range<usize>, routes: &mut Routes) {
+    fn route(&mut self, rows: Range<usize>, routes: &mut Routes) -> usize {
         routes.count = rows.len();
         let first = self.0.partition_point(|&start| start <= rows.start) - 1;
         for (id, bounds) in
@@ -57,6 +58,7 @@ impl Router for Segments<'_> {
             routes.ids[own].fill(id as u32);
         }
         routes.is_one_group = routes.ids[0] == routes.ids[rows.len() - 1];
+        rows.len()
     }
 
     fn groups(&self) -> usize {
@@ -123,8 +125,8 @@ pub fn number_groups(columns: &[Column]) -> (Vec<u32>, Vec<u64>) {
         let groups = sample.groups().min(rows / 4);
         let mut index = Index::new(keys, share, sample.window(share, groups, rows), groups);
         let (mut ids, mut routes) = (Vec::with_capacity(rows), Routes::default());
-        for block in parallel::pieces(0..rows, Block::ROWS) {
-            index.route(block, &mut routes);
+        while ids.len() < rows {
+            index.route(ids.len()..rows.min(ids.len() + Block::ROWS), &mut routes);
             ids.extend(&routes.ids[..routes.count]);
         }
         (ids, index.first_rows)

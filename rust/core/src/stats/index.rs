@@ -11,6 +11,9 @@ use crate::simd::{self, prefetch};
 /// The id of a row whose word was not at the first place looked.
 const UNKNOWN: u32 = u32::MAX;
 
+/// This many rows of one key are worth a block of their own, which is summed with SIMD.
+const LONG_RUN: usize = 96;
+
 /// Tables of up to this many slots stay in cache, and are kept sparse.
 const CACHED: usize = 1 << 15;
 
@@ -147,21 +150,24 @@ impl<'a, W: Word> Index<'a, W> {
     }
 
     #[inline(always)]
-    fn route_with(&mut self, rows: Range<usize>, routes: &mut Routes, buffer: &mut [W]) {
+    fn route_with(&mut self, rows: Range<usize>, routes: &mut Routes, buffer: &mut [W]) -> usize {
         let (words, scratch) = buffer.split_at_mut(Block::ROWS);
         self.keys.read(rows.clone(), words, scratch);
         let (words, Share { from, until }) = (&words[..rows.len()], self.share);
         let lift = |word: W| W::truncate(word.into().wrapping_sub(from.into()));
         let span = lift(W::truncate(until.map_or(0, Into::into).wrapping_sub(1)));
         let first = words[0];
-        routes.is_one_group = first == words[rows.len() - 1]
-            && words.iter().fold(true, |all, &word| all & (word == first));
+        let is_same = |words: &&[W]| words.iter().fold(true, |all, &word| all & (word == first));
+        let whole = words.chunks(32).take_while(is_same).map(<[W]>::len).sum();
+        let run = whole + words[whole..].iter().take_while(|&&word| word == first).count();
+        routes.is_one_group = run >= LONG_RUN;
         routes.count = rows.len();
         if routes.is_one_group {
-            match lift(first) <= span {
-                true => routes.ids.fill(self.find(first, rows.start)),
-                false => routes.count = 0,
+            routes.count = if lift(first) <= span { run } else { 0 };
+            if routes.count > 0 {
+                routes.ids.fill(self.find(first, rows.start));
             }
+            return run;
         } else if from == W::default() && until.is_none() {
             self.assign(words, &mut routes.ids[..rows.len()], |index| rows.start + index);
         } else {
@@ -171,6 +177,7 @@ impl<'a, W: Word> Index<'a, W> {
             let row_of = |index: usize| rows.start + routes.positions[index] as usize;
             self.assign(&scratch[..kept], &mut routes.ids[..kept], row_of);
         }
+        rows.len()
     }
 
     /// Each word with its id, in the order of the words, and the first row of each id.
@@ -222,13 +229,14 @@ fn fetch<T>(table: &[T], places: &mut [u32], read: impl Fn(usize, &T) -> u32) {
 }
 
 impl<W: Word> Router for Index<'_, W> {
-    fn route(&mut self, rows: Range<usize>, routes: &mut Routes) {
+    fn route(&mut self, rows: Range<usize>, routes: &mut Routes) -> usize {
         let mut buffer = std::mem::take(&mut self.words);
-        simd::dispatch(
+        let taken = simd::dispatch(
             #[inline(always)]
             || self.route_with(rows, routes, &mut buffer),
         );
         self.words = buffer;
+        taken
     }
 
     fn groups(&self) -> usize {

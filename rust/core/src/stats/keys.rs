@@ -1,14 +1,14 @@
 //! Each row's keys as one integer, ordered as the keys are whenever they fit in it.
 //!
-//! Keys too long for 128 bits are replaced by their 128-bit XXH3 digest. Among a billion groups
-//! the chance that two share one is about 1e-21.
+//! Longer text, and longer combinations, are replaced by an XXH3 digest of at least 96 bits. Among
+//! a billion groups the chance that two share one is below 1e-11.
 
 use std::ops::{BitOr, Range, Shl};
 
 use xxhash_rust::xxh3::xxh3_128;
 
 use crate::column::{Column, Values, convert, match_values};
-use crate::{Result, parallel};
+use crate::{Result, parallel, simd};
 
 pub trait Word:
     Copy + Default + Ord + Send + Sync + Into<u128> + Shl<u32, Output = Self> + BitOr<Output = Self>
@@ -57,35 +57,53 @@ struct Key<'a> {
     bias: i128,
 }
 
+/// The bits in a word of text.
+const TEXT_BITS: u32 = 104;
+
+/// The least and greatest of `values` if they are to be measured, or else the type's `limits`.
+fn extent<T: Copy + Ord + Into<i128>>(values: &[T], limits: [T; 2], measure: bool) -> [i128; 2] {
+    let mut found = limits;
+    if measure {
+        found.reverse();
+        simd::dispatch(
+            #[inline(always)]
+            || {
+                let [mut low, mut high] = found;
+                for &value in values {
+                    (low, high) = (low.min(value), high.max(value));
+                }
+                found = [low, high];
+            },
+        );
+    }
+    found.map(Into::into)
+}
+
 impl<'a> Key<'a> {
-    fn new(column: &'a Column<'a>) -> Self {
-        fn extent<T>(_: &[T], minimum: i128) -> (u32, i128) {
-            (8 * size_of::<T>() as u32, -minimum)
+    /// Integers are measured, at the cost of a pass, when they must share a word with anything.
+    fn new(column: &'a Column<'a>, is_alone: bool) -> Self {
+        let measure = !is_alone || column.has_nulls();
+        let (mut low, mut high) = (i128::MAX, i128::MIN);
+        for (chunk, _, _) in column.pieces(0..column.rows()) {
+            let [least, greatest] = match &chunk.values {
+                Values::Text { .. } => return Self { column, bits: TEXT_BITS, bias: 0 },
+                Values::F64(_) | Values::F32(_) | Values::Strided { .. } => {
+                    return Self { column, bits: 64, bias: 0 };
+                }
+                Values::I64(values) => extent(values, [i64::MIN, i64::MAX], measure),
+                Values::I32(values) => extent(values, [i32::MIN, i32::MAX], measure),
+                Values::I16(values) => extent(values, [i16::MIN, i16::MAX], measure),
+                Values::I8(values) => extent(values, [i8::MIN, i8::MAX], measure),
+                Values::U64(values) => extent(values, [u64::MIN, u64::MAX], measure),
+                Values::U32(values) => extent(values, [u32::MIN, u32::MAX], measure),
+                Values::U16(values) => extent(values, [u16::MIN, u16::MAX], measure),
+                Values::U8(values) => extent(values, [u8::MIN, u8::MAX], measure),
+            };
+            (low, high) = (low.min(least), high.max(greatest));
         }
-        let (mut bits, mut bias) = match column.first_values() {
-            None | Some(Values::Text { .. }) => (128, 0),
-            Some(Values::F64(_) | Values::F32(_) | Values::Strided { .. }) => (64, 0),
-            Some(Values::I64(values)) => extent(values, i64::MIN.into()),
-            Some(Values::I32(values)) => extent(values, i32::MIN.into()),
-            Some(Values::I16(values)) => extent(values, i16::MIN.into()),
-            Some(Values::I8(values)) => extent(values, i8::MIN.into()),
-            Some(Values::U64(values)) => extent(values, 0),
-            Some(Values::U32(values)) => extent(values, 0),
-            Some(Values::U16(values)) => extent(values, 0),
-            Some(Values::U8(values)) => extent(values, 0),
-        };
-        if column.has_nulls() {
-            bias += 1;
-            // Null takes a bit of its own only when the type's largest value may be in use.
-            let is_full =
-                column.pieces(0..column.rows()).any(|(chunk, _, _)| match &chunk.values {
-                    Values::I64(values) => values.contains(&i64::MAX),
-                    Values::U64(values) => values.contains(&u64::MAX),
-                    _ => bits < 64,
-                });
-            bits += u32::from(is_full);
-        }
-        Self { column, bits, bias }
+        let (low, high) = if low > high { (0, 0) } else { (low, high) };
+        let bias = i128::from(column.has_nulls()) - low;
+        Self { column, bits: (high + bias).max(1).ilog2() + 1, bias }
     }
 
     #[inline(always)]
@@ -117,53 +135,17 @@ fn float_word<W: Word>(value: f64) -> W {
 fn text_word(view @ [length, a, b, c]: [u32; 4], buffers: &[&[u8]]) -> u128 {
     if length <= 12 {
         let [a, b, c] = [a, b, c].map(|part| u128::from(part.to_be()));
-        return a << 96 | b << 64 | c << 32 | u128::from(length + 1);
+        return a << 72 | b << 40 | c << 8 | u128::from(length + 1);
     }
-    xxh3_128(text_bytes(&view, buffers)) | 0xFF
+    xxh3_128(text_bytes(&view, buffers)) >> (128 - TEXT_BITS) | 0xFF
 }
 
 #[inline(always)]
-fn text_bytes<'a>(view: &'a [u32; 4], buffers: &[&'a [u8]]) -> &'a [u8] {
+pub fn text_bytes<'a>(view: &'a [u32; 4], buffers: &[&'a [u8]]) -> &'a [u8] {
     let [length, _, buffer, start] = view.map(|part| part as usize);
     // The view of a null may point nowhere.
     let stored = || buffers.get(buffer)?.get(start..)?.get(..length);
     bytemuck::bytes_of(view).get(4..4 + length).or_else(stored).unwrap_or_default()
-}
-
-/// The order that sorts a column of text, nulls first: by seven bytes at a time, most significant
-/// first, which is several times faster than comparing strings.
-pub fn text_order(column: &Column) -> Vec<u32> {
-    let mut texts = Vec::with_capacity(column.rows());
-    for (chunk, own, _) in column.pieces(0..column.rows()) {
-        if let Values::Text { views, buffers } = &chunk.values {
-            texts.extend(views[own].iter().map(|view| Some(text_bytes(view, buffers))));
-        }
-    }
-    column.for_each_null(0..texts.len(), |row| texts[row] = None);
-    let mut order: Vec<(u64, u32)> = (0..texts.len() as u32).map(|row| (0, row)).collect();
-    let mut ties = vec![(0..order.len(), 0)];
-    while let Some((range, depth)) = ties.pop() {
-        let (mut start, tied) = (range.start, &mut order[range]);
-        for (word, row) in tied.iter_mut() {
-            // The last byte is 1 more than the length left, up to 9: the text goes on.
-            *word = texts[*row as usize].map_or(0, |text| {
-                let rest = &text[depth..];
-                let bytes = rest
-                    .iter()
-                    .zip((1..8).rev())
-                    .map(|(&byte, place)| u64::from(byte) << (8 * place));
-                bytes.sum::<u64>() + rest.len().min(8) as u64 + 1
-            });
-        }
-        tied.sort_unstable_by_key(|&(word, _)| word);
-        for run in tied.chunk_by(|a, b| a.0 == b.0) {
-            if run.len() > 1 && run[0].0 as u8 == 9 {
-                ties.push((start..start + run.len(), depth + 7));
-            }
-            start += run.len();
-        }
-    }
-    order.into_iter().map(|(_, row)| row).collect()
 }
 
 #[inline(always)]
@@ -175,7 +157,7 @@ pub struct Keys<'a>(Vec<Key<'a>>);
 
 impl<'a> Keys<'a> {
     pub fn new(columns: &'a [Column<'a>]) -> Self {
-        Self(columns.iter().map(Key::new).collect())
+        Self(columns.iter().map(|column| Key::new(column, columns.len() == 1)).collect())
     }
 
     pub fn bits(&self) -> u32 {

@@ -14,13 +14,15 @@ mod keys;
 mod scan;
 mod scatter;
 mod sums;
+mod text_order;
 mod tiles;
 
 pub(crate) use block::{Block, Entry, Selection};
 pub use combine::Member;
 pub use design::{Design, Rows, Term};
 pub use grouped::number_groups;
-pub use keys::{digests, text_order};
+pub use keys::digests;
+pub use text_order::text_order;
 
 use crate::conjugate::Summary;
 use crate::linalg::{DoubleDouble, Real, factor};

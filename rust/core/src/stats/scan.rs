@@ -8,7 +8,7 @@ use super::tiles::Tiles;
 use super::{Rows, SMALL_WORK, Stats, scatter};
 use crate::domain::Domain;
 use crate::linalg::{DoubleDouble, Real};
-use crate::{Result, parallel, simd};
+use crate::{Result, simd};
 
 /// The rows of a block that a scan is to use, and the group of each.
 pub struct Routes {
@@ -43,7 +43,8 @@ impl Routes {
 
 /// Assigns rows to groups, numbered from zero, the same way each time it is asked.
 pub trait Router {
-    fn route(&mut self, rows: Range<usize>, routes: &mut Routes);
+    /// Routes `rows`, or only the first ones if they are a long run, and gives how many it took.
+    fn route(&mut self, rows: Range<usize>, routes: &mut Routes) -> usize;
 
     /// The groups seen so far.
     fn groups(&self) -> usize;
@@ -164,8 +165,11 @@ fn pass<T: Real>(
     simd::dispatch(
         #[inline(always)]
         || {
-            for range in parallel::pieces(range, Block::ROWS) {
-                router.route(range.clone(), &mut routes);
+            let mut start = range.start;
+            while start < range.end {
+                let range = start
+                    ..start + router.route(start..range.end.min(start + Block::ROWS), &mut routes);
+                start = range.end;
                 match &renumbered {
                     None => sums.grow(router.groups()),
                     Some(ids) => routes.retain(range.len(), |_, id| {
