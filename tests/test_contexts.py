@@ -216,6 +216,13 @@ def test_a_sigma_that_a_group_cannot_estimate_gives_nulls_for_it_alone():
     assert result["mean"].is_null().to_list() == [True, True, False]
 
 
+@each_engine
+def test_a_nan_in_a_parameter_column_marks_its_group(engine):
+    df = pl.LazyFrame({"g": [1, 1, 2, 2], "y": [1, 2, 3, 4], "s": [1.0, math.nan, 1.0, None]})
+    query = df.group_by("g").agg(pb.posterior("y", pb.Normal(0, 1, sigma="s"))).sort("g")
+    close(flat(query.collect(engine=engine))["mean"], [math.nan, 7 / 3])
+
+
 def test_counts_repeat_and_drop_rows():
     counted = pl.DataFrame({"y": [1.0, math.nan, 4, 6], "c": [2, 0, 1, 1]})
     repeated = pl.DataFrame({"y": [1, 1, 4, 6]})

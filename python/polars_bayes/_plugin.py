@@ -55,6 +55,6 @@ def add_parameter(
 ) -> dict[str, Any]:
     """Appends a prior parameter that comes from columns to `inputs`, and describes where it is."""
     source, first = Input.of(value, f"the prior's {name}"), len(inputs)
-    ends = [source.expr.min(), source.expr.max()] if per_group else [source.expr]
+    ends = [source.expr.nan_min(), source.expr.nan_max()] if per_group else [source.expr]
     inputs.extend(Input(end, source.label) for end in ends)
     return {"name": name, "index": index, "label": source.label, "inputs": (first, len(inputs) - 1)}
