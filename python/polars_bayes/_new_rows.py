@@ -55,22 +55,11 @@ def response_of(rows: NewRows) -> pl.Series:
 
 def residuals(fit: Fit, data: IntoFrame) -> pl.Series:
     rows = prepare(fit, data, "data", is_noisy=False, has_response=True)
-    (fitted,) = rows.model.predict(rows.arguments, "fitted", 0.5)
-    return (response_of(rows) - fitted).alias("residual")
+    return rows.model.residuals(rows.arguments)[0]
 
 
 def influence(fit: Fit, data: IntoFrame) -> pl.DataFrame:
     """The least-squares diagnostics of the data stacked on the prior's imaginary rows."""
     rows = prepare(fit, data, "data", is_noisy=True, has_response=True)
-    table = pl.DataFrame([*rows.model.predict(rows.arguments, "influence", 0.5), response_of(rows)])
-    residual = pl.col("response") - pl.col("fitted")
-    leverage = pl.when(residual.is_not_null()).then("leverage")
-    standardised = residual / (pl.col("variance") * (1 - leverage)).sqrt()
-    query = table.lazy().select(
-        "fitted",
-        residual=residual,
-        std_residual=standardised,
-        leverage=leverage,
-        cooks_distance=standardised**2 * leverage / (len(fit.terms) * (1 - leverage)),
-    )
-    return query.collect()
+    residual, fitted, *others = rows.model.influence(rows.arguments)
+    return pl.DataFrame([fitted, residual, *others])

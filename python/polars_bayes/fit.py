@@ -140,8 +140,9 @@ class Fit:
         """
         if interval not in ("mean", "observation"):
             raise ValueError(f"interval must be 'mean' or 'observation', got {interval!r}")
-        rows = _new_rows.prepare(self, new, "new", is_noisy=interval == "observation")
-        return pl.DataFrame(rows.model.predict(rows.arguments, interval, probability(level)))
+        is_noisy = interval == "observation"
+        rows = _new_rows.prepare(self, new, "new", is_noisy=is_noisy)
+        return pl.DataFrame(rows.model.predict(rows.arguments, probability(level), is_noisy))
 
     def simulate(
         self, data: IntoFrame, n: int = 1000, *, seed: Seed = None

@@ -1,11 +1,11 @@
 //! Polars Series to the core's borrowed columns, and its tables back.
 
 use polars::prelude::*;
-use polars_arrow::array::{Array, BinaryViewArrayGeneric, PrimitiveArray, ViewType};
+use polars_arrow::array::{Array, BinaryViewArrayGeneric, ViewType};
 use polars_arrow::bitmap::Bitmap;
 use polars_bayes_core::column::{Chunk, Column, Validity, Values};
 use polars_bayes_core::parallel;
-use polars_bayes_core::table::{self, Table};
+use polars_bayes_core::table::{Output, Table, is_null};
 use pyo3_polars::PySeries;
 
 use crate::call::{Error, Result};
@@ -90,31 +90,33 @@ pub fn borrow_all(series: &[Series]) -> Result<Vec<Column<'_>>> {
     series.iter().map(borrow).collect()
 }
 
+fn validity(output: &Output, is_present: impl Fn(f64) -> bool) -> Option<Bitmap> {
+    let words = output.presence(is_present)?;
+    Some(Bitmap::from_u8_slice(bytemuck::cast_slice::<_, u8>(&words), output.values.len()))
+}
+
 /// A `Float64` column with the core's null marker turned into nulls.
-pub fn floats(values: Vec<f64>) -> Series {
-    let validity = table::presence(&values).map(|bytes| Bitmap::from_u8_vec(bytes, values.len()));
-    let array = PrimitiveArray::from_vec(values).with_validity(validity);
-    Float64Chunked::with_chunk(PlSmallStr::EMPTY, array).into_series()
+pub fn floats(output: Output) -> Series {
+    let validity = validity(&output, |value| !is_null(value));
+    Float64Chunked::from_vec_validity(PlSmallStr::EMPTY, output.values, validity).into_series()
 }
 
 /// Observations as `Int64`: fractional counts are rounded, and an undefined count is null.
-pub fn counts(values: Vec<f64>) -> Series {
-    let is_defined = values.iter().fold(true, |all, value| all & value.is_finite());
-    let validity = (!is_defined)
-        .then(|| Bitmap::from_trusted_len_iter(values.iter().map(|value| value.is_finite())));
-    let rounded = values.into_iter().map(|value| (value + 0.5) as i64).collect();
-    Int64Chunked::with_chunk(
-        PlSmallStr::EMPTY,
-        PrimitiveArray::from_vec(rounded).with_validity(validity),
-    )
-    .into_series()
+fn counts(output: Output) -> polars_bayes_core::Result<Series> {
+    let validity = validity(&output, f64::is_finite);
+    let mut values: Vec<i64> = bytemuck::cast_vec(output.values);
+    parallel::map(values.chunks_mut(parallel::grain(1)).collect(), |own| {
+        own.iter_mut().for_each(|bits| *bits = (f64::from_bits(*bits as u64) + 0.5) as i64);
+        Ok(())
+    })?;
+    Ok(Int64Chunked::from_vec_validity(PlSmallStr::EMPTY, values, validity).into_series())
 }
 
 /// The columns of `table` under `names`; one named `n` holds [`counts`].
 pub fn named(table: Table, names: &[&str]) -> Result<Vec<Series>> {
-    let is_large = table.first().is_some_and(|column| column.len() > parallel::grain(1));
-    let convert = |(values, &name): (Vec<f64>, &&str)| {
-        Ok(if name == "n" { counts(values) } else { floats(values) }.with_name(name.into()))
+    let is_large = table.first().is_some_and(|column| column.values.len() > parallel::grain(1));
+    let convert = |(values, &name): (Output, &&str)| {
+        Ok(if name == "n" { counts(values)? } else { floats(values) }.with_name(name.into()))
     };
     let columns = table.into_iter().zip(names);
     Ok(if is_large {

@@ -5,7 +5,7 @@ use std::ops::Range;
 use polars::prelude::*;
 use polars_bayes_core::compare::Entry;
 use polars_bayes_core::conjugate::{Conjugate, family_with_fields};
-use polars_bayes_core::table::{NULL, is_null};
+use polars_bayes_core::table::filler;
 
 use crate::call::{Error, Result};
 use crate::columns::{all_numeric, borrow_all};
@@ -20,19 +20,6 @@ pub fn family_of(name: &str, dtype: &DataType) -> Result<&'static dyn Conjugate>
     family.ok_or_else(|| {
         Error::Type(format!("column '{name}' must be a struct made by posterior(), got {dtype:?}"))
     })
-}
-
-/// What a result must be when some of these inputs are null or not finite.
-#[inline(always)]
-pub fn filler(values: &[f64]) -> Option<f64> {
-    match values.iter().fold(true, |all, value| all & value.is_finite()) {
-        true => None,
-        false => Some(if values.iter().any(|&value| !value.is_finite() && !is_null(value)) {
-            f64::NAN
-        } else {
-            NULL
-        }),
-    }
 }
 
 pub struct PosteriorColumn {

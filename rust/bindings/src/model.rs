@@ -38,6 +38,7 @@ impl NewRowsSpec {
             design: spec.design(&columns, rows)?,
             groups: groups.as_ref().map(|groups| groups.u32()?.cont_slice()).transpose()?,
             offset: spec.offset.map(|index| columns[index].clone()),
+            response: spec.response.map(|index| columns[index].clone()),
             weights: labelled(spec.weights.as_ref(), &columns),
         })?)
     }
@@ -59,6 +60,19 @@ impl Model {
         ask: impl FnOnce(regression::Model) -> polars_bayes_core::Result<Table> + Send,
     ) -> PyResult<Vec<PySeries>> {
         detached(py, || exported(ask(self.core()?)?, names))
+    }
+
+    fn for_rows(
+        &self,
+        py: Python,
+        rows: NewRowsSpec,
+        prediction: Prediction,
+        names: &[&str],
+    ) -> PyResult<Vec<PySeries>> {
+        detached(py, || {
+            let model = self.core()?;
+            exported(rows.with_rows(|rows| model.predict(rows, prediction))?, names)
+        })
     }
 }
 
@@ -128,24 +142,23 @@ impl Model {
         })
     }
 
-    /// `level` matters to the intervals of a "mean" or an "observation".
     fn predict(
         &self,
         py: Python,
         rows: NewRowsSpec,
-        question: &str,
         level: f64,
+        is_noisy: bool,
     ) -> PyResult<Vec<PySeries>> {
-        let (prediction, names) = match question {
-            "mean" => (Prediction::Mean { level }, &SUMMARY_FIELDS[1..]),
-            "observation" => (Prediction::Observation { level }, &SUMMARY_FIELDS[1..]),
-            "influence" => (Prediction::Influence, &["fitted", "leverage", "variance"][..]),
-            _ => (Prediction::Fitted, &["fitted"][..]),
-        };
-        detached(py, || {
-            let model = self.core()?;
-            exported(rows.with_rows(|rows| model.predict(rows, prediction))?, names)
-        })
+        self.for_rows(py, rows, Prediction::Interval { level, is_noisy }, &SUMMARY_FIELDS[1..])
+    }
+
+    fn residuals(&self, py: Python, rows: NewRowsSpec) -> PyResult<Vec<PySeries>> {
+        self.for_rows(py, rows, Prediction::Residual, &["residual"])
+    }
+
+    fn influence(&self, py: Python, rows: NewRowsSpec) -> PyResult<Vec<PySeries>> {
+        let names = ["residual", "fitted", "std_residual", "leverage", "cooks_distance"];
+        self.for_rows(py, rows, Prediction::Influence, &names)
     }
 
     fn simulate<'py>(

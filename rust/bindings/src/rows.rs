@@ -16,7 +16,7 @@ pub struct RowsSpec {
     width: usize,
     intercept: bool,
     terms: Vec<TermSpec>,
-    response: Option<usize>,
+    pub response: Option<usize>,
     pub offset: Option<usize>,
     /// With the name that errors give it.
     pub weights: Option<(String, usize)>,

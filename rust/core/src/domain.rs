@@ -59,3 +59,42 @@ impl Domain {
         }
     }
 }
+
+/// What limits a count of events.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Size {
+    Trials,
+    Exposure,
+}
+
+impl Size {
+    #[inline(always)]
+    fn excludes(self, events: f64, size: f64) -> bool {
+        match self {
+            Self::Trials => (events > size) & (events < f64::INFINITY),
+            Self::Exposure => (events > 0.0) & (size == 0.0),
+        }
+    }
+
+    /// Checks events against their sizes; each comes with its name.
+    pub fn check(self, events: (&str, &[f64]), sizes: (&str, &[f64])) -> Result<()> {
+        let (pairs, mut failed) = (|| events.1.iter().zip(sizes.1), false);
+        crate::simd::dispatch(
+            #[inline(always)]
+            || {
+                let mut any = false;
+                for (&events, &size) in pairs() {
+                    any |= self.excludes(events, size);
+                }
+                failed = any;
+            },
+        );
+        let bound = if self == Self::Trials { "at most" } else { "0 where there is no" };
+        match failed.then(|| pairs().find(|&(&events, &size)| self.excludes(events, size))) {
+            Some(Some((&value, size))) => {
+                Err(Error::value(events.0, format!("{bound} {} ({size:?})", sizes.0), value))
+            }
+            _ => Ok(()),
+        }
+    }
+}

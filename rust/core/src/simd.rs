@@ -24,6 +24,16 @@ pub fn dispatch<R>(work: impl FnOnce() -> R) -> R {
     arch().dispatch(work)
 }
 
+/// A bit for each of up to 64 `values`, set where `test` holds; the first is the least significant.
+#[inline(always)]
+pub fn mask<T: Copy>(values: &[T], test: impl Fn(T) -> bool) -> u64 {
+    let mut bits = 0;
+    for (index, &value) in values.iter().enumerate() {
+        bits |= u64::from(test(value)) << (index % 64);
+    }
+    bits
+}
+
 /// Tables larger than this miss the cache often enough to be worth prefetching.
 pub const CACHE_BYTES: usize = 1 << 19;
 

@@ -77,7 +77,7 @@ proptest! {
         let prior = Prior::KnownNoise { coefficients: Gaussian::new(vec![2.0], &[sd * sd]).unwrap(), sigma };
         let summary = Model::new(&Stats::from_summaries(&[data]), &prior).unwrap().summary(0.9).unwrap();
         let scalar = NormalNormal.update(&[2.0, sd, sigma], &data).unwrap();
-        prop_assert!((summary[1][0] - scalar[0]).abs() < 1e-13 && (summary[2][0] - scalar[1]).abs() < 1e-13);
+        prop_assert!((summary[1].values[0] - scalar[0]).abs() < 1e-13 && (summary[2].values[0] - scalar[1]).abs() < 1e-13);
     }
 
     #[test]

@@ -8,14 +8,13 @@ use polars_bayes_core::conjugate::SUMMARY_FIELDS;
 use polars_bayes_core::domain::Domain;
 use polars_bayes_core::regression::Model;
 use polars_bayes_core::stats::Stats;
-use polars_bayes_core::table::{self, NULL, Table};
+use polars_bayes_core::table::{self, NULL, Table, filler};
 use pyo3_polars::derive::polars_expr;
 use serde::Deserialize;
 
 use super::parameters::ColumnParameter;
 use crate::call::Result;
 use crate::columns::{all_numeric, borrow_all, named, require_numeric};
-use crate::distribution::filler;
 use crate::prior::PriorSpec;
 use crate::rows::RowsSpec;
 
@@ -116,7 +115,7 @@ fn run(inputs: &[Series], arguments: &Arguments) -> Result<Table> {
             }
             let own = stats.take([Some(group as u32)].into_iter())?;
             let summary = Model::new(&own, &spec.build()?)?.summary(arguments.level)?;
-            sink.extend(p, |column, out| out.copy_from_slice(&summary[column]));
+            sink.append(|column| &summary[column].values);
         }
         Ok(())
     })?)

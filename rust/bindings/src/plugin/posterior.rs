@@ -1,9 +1,11 @@
 //! From each group's aggregates to its posterior struct.
 
+use std::borrow::Cow;
+
 use polars::prelude::*;
-use polars_bayes_core::conjugate::{Conjugate, SUMMARY_FIELDS, Summary, family_named};
+use polars_bayes_core::conjugate::{Batch, Conjugate, SUMMARY_FIELDS, Spread, family_named};
 use polars_bayes_core::dist::{Describer, Probability};
-use polars_bayes_core::table::{self, NULL, is_null};
+use polars_bayes_core::{parallel, table};
 use pyo3_polars::derive::polars_expr;
 use serde::Deserialize;
 
@@ -11,7 +13,6 @@ use super::Input;
 use super::parameters::ColumnParameter;
 use crate::call::{Error, Result};
 use crate::columns::{all_numeric, borrow_all, broadcast_length, named, require_numeric};
-use crate::distribution::filler;
 
 /// Which input holds each aggregate. There is always `n`, and either `mean` or `total`.
 #[derive(Deserialize)]
@@ -44,18 +45,12 @@ impl Arguments {
     }
 }
 
-/// The posterior's parameters that the summary does not already hold, with their positions.
-fn own_fields(family: &dyn Conjugate) -> impl Iterator<Item = (usize, &'static str)> {
-    family
-        .posterior()
-        .iter()
-        .map(|(name, _)| *name)
-        .enumerate()
-        .filter(|(_, name)| !SUMMARY_FIELDS.contains(name))
-}
-
 fn field_names(family: &dyn Conjugate) -> Vec<&'static str> {
-    SUMMARY_FIELDS.into_iter().chain(own_fields(family).map(|(_, name)| name)).collect()
+    let own = family.posterior().iter().map(|(name, _)| *name);
+    SUMMARY_FIELDS
+        .into_iter()
+        .chain(own.take_while(|name| !SUMMARY_FIELDS.contains(name)))
+        .collect()
 }
 
 fn output(fields: &[Field], arguments: Arguments) -> PolarsResult<Field> {
@@ -77,31 +72,18 @@ fn posterior(inputs: &[Series], kwargs: Arguments) -> PolarsResult<Series> {
 }
 
 impl Aggregates {
-    /// One group's summary, or its `n` with the null or NaN that its posterior must be.
-    #[inline(always)]
-    fn summary(&self, values: &[&[f64]], row: usize) -> std::result::Result<Summary, (f64, f64)> {
-        let at = |input: Option<usize>| input.map(|input| values[input][row]);
-        let (n, centre) = (values[self.n][row], at(self.mean.or(self.total)).unwrap_or(NULL));
-        if n == 0.0 || is_null(n) || is_null(centre) {
-            return Ok(Summary::default());
-        }
-        let weight = at(self.weight).unwrap_or(n);
-        let squares = match (at(self.squares), at(self.variance), at(self.sd)) {
-            (Some(squares), ..) => squares,
-            (_, Some(variance), _) => variance * n,
-            (.., Some(sd)) if n > 1.0 => {
-                if is_null(sd) {
-                    NULL
-                } else {
-                    sd * sd * (n - 1.0)
-                }
-            }
-            _ => 0.0,
-        };
-        match filler(&[n, weight, centre, squares]) {
-            Some(filler) => Err((n, filler)),
-            None if self.mean.is_some() => Ok(Summary::from_mean(n, weight, centre, squares)),
-            None => Ok(Summary::from_total(n, weight, centre, squares)),
+    fn batch<'a>(&self, values: &'a [Cow<[f64]>], prior: [&'a [f64]; 4]) -> Batch<'a> {
+        let at = |input: Option<usize>| input.map(|input| &*values[input]);
+        let spread = (at(self.squares).map(Spread::Squares))
+            .or(at(self.variance).map(Spread::Variance))
+            .or(at(self.sd).map(Spread::Sd));
+        Batch {
+            n: &values[self.n],
+            weight: &values[self.weight.unwrap_or(self.n)],
+            centre: at(self.mean.or(self.total)).unwrap_or_default(),
+            is_total: self.mean.is_none(),
+            spread: spread.unwrap_or(Spread::Unneeded),
+            prior,
         }
     }
 }
@@ -110,59 +92,29 @@ fn run(inputs: &[Series], arguments: &Arguments) -> Result<Vec<Series>> {
     let (family, interval) = (arguments.family()?, Probability::interval(arguments.level)?);
     let series = all_numeric(inputs)?;
     let columns = borrow_all(&series)?;
-    let names = field_names(family);
-    let own: Vec<usize> = own_fields(family).map(|(position, _)| position).collect();
-    let constant =
-        |(name, _): &(&str, _)| arguments.constants.get(*name).copied().unwrap_or_default();
-    let table = table::build(
-        names.len(),
-        table::tasks(broadcast_length(&columns)?, 30, 1),
-        |rows, sink| {
-            let mut values = Vec::new();
-            for (column, input) in columns.iter().zip(&arguments.inputs) {
-                values.push(column.read(rows.clone()));
-                input.domain.check(&input.label, &values[values.len() - 1])?;
+    let (names, mut constants, mut varying) =
+        (field_names(family), [[0.0; Batch::ROWS]; 4], Vec::new());
+    for (position, &(name, domain)) in family.prior().iter().enumerate() {
+        constants[position].fill(arguments.constants.get(name).copied().unwrap_or_default());
+        let parameter = arguments.columns.iter().find(|parameter| parameter.name == name);
+        varying.extend(parameter.map(|parameter| (position, parameter, domain)));
+    }
+    let tasks = table::tasks(broadcast_length(&columns)?, 30, 1);
+    let table = table::build(names.len(), tasks, |rows, sink| {
+        let mut describer = Describer::new(interval);
+        for rows in parallel::pieces(rows, Batch::ROWS) {
+            let values: Vec<_> = columns.iter().map(|column| column.read(rows.clone())).collect();
+            for (values, input) in values.iter().zip(&arguments.inputs) {
+                input.domain.check(&input.label, values)?;
             }
-            let mut varying = Vec::new();
-            for (position, (name, domain)) in family.prior().iter().enumerate() {
-                if let Some(parameter) =
-                    arguments.columns.iter().find(|parameter| parameter.name == *name)
-                {
-                    varying.push((position, parameter.read(&columns, rows.clone(), *domain)?));
-                }
+            let mut prior = constants.each_ref().map(|values| Cow::from(&values[..]));
+            for &(position, parameter, domain) in &varying {
+                prior[position] = parameter.read(&columns, rows.clone(), domain)?;
             }
-            let mut prior: Vec<f64> = family.prior().iter().map(constant).collect();
-            let values: Vec<&[f64]> = values.iter().map(AsRef::as_ref).collect();
-            let mut describer = Describer::new(interval);
-            for row in 0..rows.len() {
-                varying.iter().for_each(|(position, values)| prior[*position] = values[row]);
-                let result = arguments.aggregates.summary(&values, row).and_then(|data| {
-                    let updated = (if varying.is_empty() { None } else { filler(&prior) })
-                        .map_or_else(|| family.update(&prior, &data).ok_or(NULL), Err);
-                    let finite = updated
-                        .and_then(|parameters| filler(&parameters).map_or(Ok(parameters), Err));
-                    finite.map(|parameters| (data.n, parameters)).map_err(|filler| (data.n, filler))
-                });
-                let mut out = [0.0; 9];
-                match result {
-                    Err((n, filler)) => {
-                        out.fill(filler);
-                        out[0] = n;
-                    }
-                    Ok((n, parameters)) => {
-                        out[0] = n;
-                        out[1..5]
-                            .copy_from_slice(&describer.describe(&family.marginal(&parameters)));
-                        out[5..]
-                            .iter_mut()
-                            .zip(&own)
-                            .for_each(|(slot, &position)| *slot = parameters[position]);
-                    }
-                }
-                sink.push(&out);
-            }
-            Ok(())
-        },
-    )?;
+            let batch = arguments.aggregates.batch(&values, prior.each_ref().map(AsRef::as_ref));
+            family.describe(&batch, &mut describer, sink);
+        }
+        Ok(())
+    })?;
     named(table, &names)
 }

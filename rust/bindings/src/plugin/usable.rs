@@ -1,16 +1,20 @@
 //! The step before aggregating: check the rows, and make a row that is dropped null in every column.
 
+use std::borrow::Cow;
+
 use polars::prelude::*;
 use polars_arrow::bitmap::Bitmap;
-use polars_bayes_core::Error;
-use polars_bayes_core::parallel;
-use polars_bayes_core::table::is_null;
+use polars_bayes_core::domain::{Domain, Size};
+use polars_bayes_core::{parallel, table};
 use pyo3_polars::derive::polars_expr;
 use serde::Deserialize;
 
 use super::Input;
 use crate::call::Result;
-use crate::columns::{borrow, borrow_all, broadcast_length, numeric, require_numeric};
+use crate::columns::{all_numeric, borrow_all, broadcast_length, require_numeric};
+
+/// Rows are read this many at a time, which stay in cache.
+const PIECE: usize = 1024;
 
 /// What the inputs after the response are.
 #[derive(Deserialize, Clone, Copy, PartialEq)]
@@ -42,90 +46,73 @@ fn usable(inputs: &[Series], kwargs: Arguments) -> PolarsResult<Series> {
     Ok(run(inputs, &kwargs)?.with_name(inputs[0].name().clone()))
 }
 
-/// The core converts plain numbers several times faster than a checked cast does.
-fn as_float64(series: &Series) -> Result<Series> {
-    let series = numeric(series)?;
-    if series.dtype() == &DataType::Float64 {
-        return Ok(series);
+impl Arguments {
+    /// The rows with no null and no zero multiplier; `None` if that is all of them.
+    fn kept(&self, series: &[Series]) -> Result<Option<Bitmap>> {
+        let mut masks: Vec<_> =
+            series.iter().filter_map(|column| column.rechunk_validity()).collect();
+        if self.others == Others::Multipliers {
+            for column in borrow_all(&series[1..])? {
+                let pieces =
+                    || parallel::pieces(0..column.rows(), PIECE).map(|own| column.read(own));
+                if pieces().any(|values| values.contains(&0.0)) {
+                    masks.push(column.read(0..column.rows()).iter().map(|&x| x != 0.0).collect());
+                }
+            }
+        }
+        Ok(masks.into_iter().reduce(|all, mask| &all & &mask))
     }
-    let values = borrow(&series)?.read(0..series.len()).into_owned();
-    Ok(Float64Chunked::from_vec_validity(PlSmallStr::EMPTY, values, series.rechunk_validity())
-        .into_series())
+
+    fn check(&self, values: &[Cow<[f64]>]) -> polars_bayes_core::Result<()> {
+        for (values, input) in values.iter().zip(&self.inputs) {
+            input.domain.check(&input.label, values)?;
+        }
+        let size = match self.others {
+            Others::Trials if values.len() > 1 => Size::Trials,
+            Others::Exposure if values.len() > 1 => Size::Exposure,
+            _ => return Ok(()),
+        };
+        size.check((&self.inputs[0].label, &values[0]), (&self.inputs[1].label, &values[1]))
+    }
 }
 
 fn run(inputs: &[Series], arguments: &Arguments) -> Result<Series> {
-    let mut series = Vec::new();
     for (column, input) in inputs.iter().zip(&arguments.inputs) {
         require_numeric(&input.label, column.dtype())?;
-        series.push(as_float64(column)?);
     }
+    let mut series = all_numeric(inputs)?;
     let rows = broadcast_length(&borrow_all(&series)?)?;
-    let mut keep = None::<BooleanChunked>;
-    for (index, column) in series.iter_mut().enumerate() {
-        if column.len() != rows {
-            *column = column.new_from_index(0, rows);
-        }
-        let mut require = |mask: BooleanChunked| {
-            keep = Some(keep.take().map_or_else(|| mask.clone(), |all| all & mask.clone()))
-        };
-        if index != arguments.pick && column.has_nulls() {
-            require(column.is_not_null());
-        }
-        let has_zero =
-            || column.f64().is_ok_and(|all| all.data_views().any(|values| values.contains(&0.0)));
-        if index > 0 && arguments.others == Others::Multipliers && has_zero() {
-            require(column.f64()?.not_equal_missing(0.0));
-        }
+    for column in series.iter_mut().filter(|column| column.len() != rows) {
+        *column = column.new_from_index(0, rows);
     }
-    let mut picked = series[arguments.pick].clone();
-    if let Some(keep) = keep {
-        let (own, keep) = (picked.f64()?.rechunk().into_owned(), keep.rechunk());
-        let keep: &Bitmap = keep.downcast_as_array().values();
-        let validity = own.rechunk_validity().map_or_else(|| keep.clone(), |valid| &valid & keep);
-        picked = own.with_validity(Some(validity)).into_series();
-    }
-    if arguments.pick == 0 {
-        series[0] = picked.clone();
-        check(&series, arguments)?;
-    }
-    Ok(picked)
-}
-
-/// Checks the rows where the response, which has every null by now, is present.
-fn check(series: &[Series], Arguments { inputs, others, .. }: &Arguments) -> Result<()> {
-    if inputs.iter().all(|input| input.domain == polars_bayes_core::domain::Domain::Real) {
-        return Ok(());
-    }
-    let columns = series.iter().map(borrow).collect::<Result<Vec<_>>>()?;
-    for rows in parallel::pieces(0..series[0].len(), 2048) {
-        let response = columns[0].read(rows.clone());
-        inputs[0].domain.check(&inputs[0].label, &response)?;
-        for (column, input) in columns.iter().zip(inputs).skip(1) {
-            let values = column.read(rows.clone());
-            let pairs = || response.iter().zip(values.iter()).map(|(&y, &value)| (y, value));
-            if input.domain.check(&input.label, &values).is_err() {
-                let used: Vec<f64> =
-                    pairs().filter(|&(y, _)| !is_null(y)).map(|(_, value)| value).collect();
-                input.domain.check(&input.label, &used)?;
+    let (kept, picked) = (arguments.kept(&series)?, &series[arguments.pick]);
+    let is_ready = picked.dtype() == &DataType::Float64;
+    let is_checked =
+        arguments.pick == 0 && arguments.inputs.iter().any(|input| input.domain != Domain::Real);
+    let read = borrow_all(if is_checked { &series } else { std::slice::from_ref(picked) })?;
+    let work = if is_ready && !is_checked { 0 } else { rows };
+    let mut converted =
+        table::build(usize::from(!is_ready), table::tasks(work, 1, 1), |own, sink| {
+            for own in parallel::pieces(own, PIECE) {
+                let values: Vec<_> = read.iter().map(|column| column.read(own.clone())).collect();
+                // A row that is dropped may hold anything, so a failure is checked again without those.
+                if is_checked && arguments.check(&values).is_err() {
+                    let is_kept = |row: &usize| kept.as_ref().is_none_or(|kept| kept.get_bit(*row));
+                    let used = |all: &Cow<[f64]>| {
+                        own.clone().filter(is_kept).map(|row| all[row - own.start]).collect()
+                    };
+                    arguments.check(&values.iter().map(used).collect::<Vec<_>>())?;
+                }
+                sink.append(|_| &values[0]);
             }
-            let exceeds = |(y, value): (f64, f64)| match others {
-                Others::Multipliers => false,
-                Others::Trials => (y > value) & (y < f64::INFINITY),
-                Others::Exposure => (y > 0.0) & (value == 0.0),
-            };
-            if pairs().fold(false, |any, pair| any | exceeds(pair))
-                && let Some((y, value)) = pairs().find(|&pair| exceeds(pair))
-            {
-                let bound =
-                    if *others == Others::Trials { "at most" } else { "0 where there is no" };
-                return Err(Error::value(
-                    &inputs[0].label,
-                    format!("{bound} {} ({value:?})", input.label),
-                    y,
-                )
-                .into());
-            }
-        }
+            Ok(())
+        })?;
+    let mut floats = match converted.pop() {
+        Some(output) => Float64Chunked::from_vec(PlSmallStr::EMPTY, output.values),
+        None => picked.f64()?.clone(),
+    };
+    if kept.is_some() {
+        floats = floats.with_validity(kept);
     }
-    Ok(())
+    Ok(floats.into_series())
 }

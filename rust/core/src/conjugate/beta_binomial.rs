@@ -19,10 +19,12 @@ impl Conjugate for BetaBinomial {
         self.prior()
     }
 
+    #[inline(always)]
     fn update(&self, prior: &[f64], data: &Summary) -> Option<Parameters> {
         Some([prior[0] + data.total, prior[1] + (data.weight - data.total), 0.0, 0.0])
     }
 
+    #[inline(always)]
     fn marginal(&self, parameters: &Parameters) -> Marginal {
         Marginal::Beta(Beta { alpha: parameters[0], beta: parameters[1] })
     }

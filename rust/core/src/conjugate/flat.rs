@@ -18,10 +18,12 @@ impl Conjugate for Flat {
         NormalGamma.posterior()
     }
 
+    #[inline(always)]
     fn update(&self, _prior: &[f64], data: &Summary) -> Option<Parameters> {
         (data.n > 1.0).then_some([data.mean, data.weight, 0.5 * (data.n - 1.0), 0.5 * data.squares])
     }
 
+    #[inline(always)]
     fn marginal(&self, parameters: &Parameters) -> Marginal {
         NormalGamma.marginal(parameters)
     }

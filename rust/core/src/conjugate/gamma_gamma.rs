@@ -23,10 +23,12 @@ impl Conjugate for GammaGamma {
         GammaPoisson.posterior()
     }
 
+    #[inline(always)]
     fn update(&self, prior: &[f64], data: &Summary) -> Option<Parameters> {
         Some([prior[0] + prior[2] * data.weight, prior[1] + data.total, 0.0, 0.0])
     }
 
+    #[inline(always)]
     fn marginal(&self, parameters: &Parameters) -> Marginal {
         GammaPoisson.marginal(parameters)
     }

@@ -19,10 +19,12 @@ impl Conjugate for GammaPoisson {
         self.prior()
     }
 
+    #[inline(always)]
     fn update(&self, prior: &[f64], data: &Summary) -> Option<Parameters> {
         Some([prior[0] + data.total, prior[1] + data.weight, 0.0, 0.0])
     }
 
+    #[inline(always)]
     fn marginal(&self, parameters: &Parameters) -> Marginal {
         Marginal::Gamma(Gamma { shape: parameters[0], rate: parameters[1] })
     }

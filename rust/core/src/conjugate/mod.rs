@@ -1,5 +1,6 @@
 //! One-parameter conjugate models. A new family is a file here and an entry in [`FAMILIES`].
 
+mod batch;
 mod beta_binomial;
 mod flat;
 mod gamma_gamma;
@@ -7,6 +8,7 @@ mod gamma_poisson;
 mod normal_gamma;
 mod normal_normal;
 
+pub use batch::{Batch, Spread};
 pub use beta_binomial::BetaBinomial;
 pub use flat::Flat;
 pub use gamma_gamma::GammaGamma;
@@ -14,8 +16,9 @@ pub use gamma_poisson::GammaPoisson;
 pub use normal_gamma::NormalGamma;
 pub use normal_normal::NormalNormal;
 
-use crate::dist::Marginal;
+use crate::dist::{Describer, Marginal};
 use crate::domain::Domain;
+use crate::table::Sink;
 
 pub const FAMILIES: [&dyn Conjugate; 6] =
     [&NormalGamma, &Flat, &BetaBinomial, &GammaPoisson, &GammaGamma, &NormalNormal];
@@ -41,12 +44,12 @@ pub struct Summary {
 }
 
 impl Summary {
-    #[inline]
+    #[inline(always)]
     pub fn from_mean(n: f64, weight: f64, mean: f64, squares: f64) -> Self {
         Self { n, weight, total: weight * mean, mean, squares }
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn from_total(n: f64, weight: f64, total: f64, squares: f64) -> Self {
         let mean = if weight == 0.0 { 0.0 } else { total / weight };
         Self { n, weight, total, mean, squares }
@@ -59,13 +62,23 @@ pub trait Conjugate: Sync {
 
     fn prior(&self) -> &'static [Parameter];
 
+    /// Any that are also in [`SUMMARY_FIELDS`] come last.
     fn posterior(&self) -> &'static [Parameter];
 
-    /// The posterior, or `None` if it is improper. All inputs are finite and within their domains.
+    /// The posterior, or `None` if it is improper. Inputs are within their domains; if one is not
+    /// finite, the result is not used.
     fn update(&self, prior: &[f64], data: &Summary) -> Option<Parameters>;
 
     /// The distribution of the mean, proportion or rate.
     fn marginal(&self, parameters: &Parameters) -> Marginal;
+
+    /// Pushes a row for each group: [`SUMMARY_FIELDS`], and then the posterior's parameters.
+    fn describe(&self, batch: &Batch, describer: &mut Describer, sink: &mut Sink) {
+        crate::simd::dispatch(
+            #[inline(always)]
+            || batch.describe(self, describer, sink),
+        );
+    }
 }
 
 pub fn family_named(name: &str) -> Option<&'static dyn Conjugate> {

@@ -31,6 +31,7 @@ impl Conjugate for NormalGamma {
         ]
     }
 
+    #[inline(always)]
     fn update(&self, prior: &[f64], data: &Summary) -> Option<Parameters> {
         let (mean, n0, shape, rate) = (prior[0], prior[1], prior[2], prior[3]);
         let gap = data.mean - mean;
@@ -43,6 +44,7 @@ impl Conjugate for NormalGamma {
         ])
     }
 
+    #[inline(always)]
     fn marginal(&self, parameters: &Parameters) -> Marginal {
         let [location, n0, shape, rate] = *parameters;
         let scale = (rate / shape).sqrt() / n0.sqrt();

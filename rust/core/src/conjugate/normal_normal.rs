@@ -29,6 +29,7 @@ impl Conjugate for NormalNormal {
         &[("mean", Domain::Real), ("sd", Domain::Positive)]
     }
 
+    #[inline(always)]
     fn update(&self, prior: &[f64], data: &Summary) -> Option<Parameters> {
         let (mean, sd, sigma) = (prior[0], prior[1], prior[2]);
         if data.weight == 0.0 {
@@ -40,9 +41,10 @@ impl Conjugate for NormalNormal {
             true => sd / (1.0 + odds).sqrt(),
             false => sigma / (data.weight * (1.0 + 1.0 / odds)).sqrt(),
         };
-        (sigma > 0.0).then(|| [blend(mean, data.mean, odds), sd, 0.0, 0.0])
+        (sigma > 0.0).then_some([blend(mean, data.mean, odds), sd, 0.0, 0.0])
     }
 
+    #[inline(always)]
     fn marginal(&self, parameters: &Parameters) -> Marginal {
         Marginal::Normal(Normal { mean: parameters[0], sd: parameters[1] })
     }

@@ -27,11 +27,12 @@ impl Describer {
         Self { probabilities, entries }
     }
 
+    /// The quantiles before [`Distribution::rescale`].
     #[inline(always)]
-    pub fn quantiles(&mut self, distribution: &impl Distribution) -> [f64; 2] {
+    pub fn standard_quantiles(&mut self, distribution: &impl Distribution) -> [f64; 2] {
         let [first, second] = self.probabilities;
         let Some(shapes) = distribution.shapes() else {
-            return [distribution.quantile(first), distribution.quantile(second)];
+            return [distribution.standard_quantile(first), distribution.standard_quantile(second)];
         };
         let bits = shapes[0].to_bits().rotate_left(32) ^ shapes[1].to_bits().rotate_left(12);
         let hash = (bits ^ first.tails.below.to_bits()).wrapping_mul(0x9E37_79B9_7F4A_7C15);
@@ -46,7 +47,13 @@ impl Describer {
             };
             *entry = [shapes, asked, [low, high]];
         }
-        [distribution.rescale(entry[2][0]), distribution.rescale(entry[2][1])]
+        entry[2]
+    }
+
+    #[inline(always)]
+    pub fn quantiles(&mut self, distribution: &impl Distribution) -> [f64; 2] {
+        let [first, second] = self.standard_quantiles(distribution);
+        [distribution.rescale(first), distribution.rescale(second)]
     }
 
     /// The mean, the sd and the two quantiles.

@@ -16,16 +16,19 @@ impl InverseGamma {
     }
 
     /// `standard` times the rate, where a point mass keeps even a divergent moment at zero.
+    #[inline(always)]
     fn scaled(&self, standard: f64) -> f64 {
         if self.rate == 0.0 { 0.0 } else { self.rate * standard }
     }
 }
 
 impl Distribution for InverseGamma {
+    #[inline(always)]
     fn mean(&self) -> f64 {
         self.scaled(1.0 / (self.shape - 1.0).max(0.0))
     }
 
+    #[inline(always)]
     fn sd(&self) -> f64 {
         self.scaled(1.0 / ((self.shape - 1.0).max(0.0) * (self.shape - 2.0).max(0.0).sqrt()))
     }
@@ -41,6 +44,7 @@ impl Distribution for InverseGamma {
         self.reciprocal().density(1.0 / x) / (x * x)
     }
 
+    #[inline(always)]
     fn shapes(&self) -> Option<[f64; 2]> {
         Some([self.shape, -2.0])
     }
@@ -49,6 +53,7 @@ impl Distribution for InverseGamma {
         (-self.reciprocal().log_quantile(probability.flipped())).exp()
     }
 
+    #[inline(always)]
     fn rescale(&self, standard: f64) -> f64 {
         self.scaled(standard)
     }

@@ -93,6 +93,7 @@ pub trait Distribution {
     /// The quantile before location and scale are applied: the expensive part.
     fn standard_quantile(&self, probability: Probability) -> f64;
 
+    #[inline(always)]
     fn rescale(&self, standard: f64) -> f64 {
         standard
     }

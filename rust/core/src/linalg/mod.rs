@@ -11,6 +11,26 @@ pub fn dot(a: &[f64], b: &[f64]) -> f64 {
     a.iter().zip(b).fold(0.0, |sum, (a, b)| sum + a * b)
 }
 
+/// The sum of `term` over pairs of values, in lanes that need not wait for each other.
+#[inline(always)]
+pub fn sum_in_lanes<T: Real>(a: &[T], b: &[T], term: impl Fn(T, T) -> T) -> T {
+    let ((a, last_a), (b, last_b)) = (a.as_chunks::<16>(), b[..a.len()].as_chunks::<16>());
+    let mut lanes = [T::default(); 16];
+    for (a, b) in a.iter().zip(b) {
+        for lane in 0..16 {
+            lanes[lane] = lanes[lane] + term(a[lane], b[lane]);
+        }
+    }
+    let mut sum = T::default();
+    for (&a, &b) in last_a.iter().zip(last_b) {
+        sum = sum + term(a, b);
+    }
+    for lane in lanes {
+        sum = sum + lane;
+    }
+    sum
+}
+
 /// Adds `scale` times `source` to `target`.
 #[inline(always)]
 pub fn add_scaled(target: &mut [f64], scale: f64, source: &[f64]) {

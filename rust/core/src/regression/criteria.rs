@@ -10,6 +10,7 @@ use super::{Model, Prior};
 use crate::Result;
 use crate::dist::{Distribution, InverseGamma};
 use crate::linalg::factor;
+use crate::simd::unrolled;
 use crate::stats::Group;
 use crate::table::{NULL, Table};
 
@@ -29,13 +30,14 @@ impl Model<'_> {
         let m = self.terms() + 1;
         self.table(3, 1, |groups, solver, sink| {
             let mut scratch = vec![0.0; factor::size(m) + m];
-            for group in groups.map(|index| self.stats.group(index)) {
-                let posterior = solver.solve(m - 1, group);
+            let p = m - 1;
+            unrolled!(p in [1 2 3] => for group in groups.map(|index| self.stats.group(index)) {
+                let posterior = solver.solve(p, group);
                 sink.push(&match posterior.status.filler() {
                     Some(filler) => [filler; 3],
                     None => self.criteria_of(group, &posterior, solver, &mut scratch),
                 });
-            }
+            });
         })
     }
 

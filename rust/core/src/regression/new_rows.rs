@@ -5,7 +5,6 @@ use std::ops::Range;
 use super::Model;
 use crate::column::Column;
 use crate::domain::Domain;
-use crate::linalg::add_scaled;
 use crate::stats::{Block, Design, Entry, Selection};
 use crate::table::{NULL, is_null};
 use crate::{Error, Result, parallel};
@@ -15,33 +14,38 @@ pub struct NewRows<'a> {
     /// Each row's group; the first when absent.
     pub groups: Option<&'a [u32]>,
     pub offset: Option<Column<'a>>,
+    /// Needed for residuals; a null here leaves the row's fitted value standing.
+    pub response: Option<Column<'a>>,
     /// Precisions of new observations, with the name that errors give them.
     pub weights: Option<(String, Column<'a>)>,
 }
 
-/// A row with no null in it.
 pub struct Row<'a> {
+    /// The null or NaN that its answers must be, or else zero.
+    pub filler: f64,
     pub index: usize,
     pub group: usize,
     pub terms: &'a [f64],
     pub offset: f64,
     pub weight: f64,
+    pub response: f64,
 }
 
 pub struct NewBlock<'a> {
     pub range: Range<usize>,
     groups: Option<&'a [u32]>,
     pub entries: Vec<Entry<'a>>,
-    pub offsets: [f64; Block::ROWS],
-    pub weights: [f64; Block::ROWS],
-    /// The null or NaN that a row's answers must be, or else zero.
-    pub fillers: [f64; Block::ROWS],
+    pub offsets: &'a [f64],
+    pub weights: &'a [f64],
+    pub responses: &'a [f64],
+    pub fillers: &'a [f64],
 }
 
-impl NewRows<'_> {
+impl<'a> NewRows<'a> {
     pub(super) fn check(&self, model: &Model) -> Result<()> {
         let (rows, groups) = (self.design.rows(), model.stats.groups());
-        let mut columns = self.offset.iter().chain(self.weights.iter().map(|(_, column)| column));
+        let weights = self.weights.iter().map(|(_, column)| column);
+        let mut columns = self.offset.iter().chain(&self.response).chain(weights);
         let fits = self.design.layout() == model.stats.layout()
             && columns.all(|column| column.rows() == rows)
             && self.groups.map_or(groups > 0, |ids| {
@@ -59,54 +63,59 @@ impl NewRows<'_> {
         mut visit: impl FnMut(&NewBlock),
     ) -> Result<()> {
         let mut buffers = Block::new(&self.design, dense);
+        let (ones, mut fillers) = ([1.0; Block::ROWS], [0.0; Block::ROWS]);
         for range in parallel::pieces(range, Block::ROWS) {
-            let mut block = NewBlock {
-                entries: buffers
-                    .load(&self.design, &Selection { range: range.clone(), positions: None }),
-                range: range.clone(),
-                groups: self.groups,
-                offsets: [0.0; Block::ROWS],
-                weights: [1.0; Block::ROWS],
-                fillers: [0.0; Block::ROWS],
-            };
-            let NewBlock { entries, offsets, weights, fillers, .. } = &mut block;
-            if let Some(column) = &self.offset {
-                offsets[..range.len()].copy_from_slice(&column.read(range.clone()));
-            }
-            if let Some((name, column)) = &self.weights {
-                weights[..range.len()].copy_from_slice(&column.read(range.clone()));
+            let (rows, selection) =
+                (range.len(), Selection { range: range.clone(), positions: None });
+            let entries = buffers.load(&self.design, &selection);
+            let read =
+                |column: Option<&Column<'a>>| column.map(|column| column.read(range.clone()));
+            let (offsets, responses) = (read(self.offset.as_ref()), read(self.response.as_ref()));
+            let weights = read(self.weights.as_ref().map(|(_, column)| column));
+            if let Some(((name, _), weights)) = self.weights.as_ref().zip(weights.as_ref()) {
                 Domain::NonNegative.check(name, weights)?;
             }
-            // Zero times a value is NaN unless the value is finite.
-            for entry in entries {
-                add_scaled(fillers, 0.0, entry.values);
+            let fillers = &mut fillers[..rows];
+            fillers.fill(0.0);
+            let extras = || offsets.iter().chain(&weights).map(AsRef::as_ref);
+            for values in entries.iter().map(|entry| entry.values).chain(extras()) {
+                mark(fillers, values, f64::NAN, |value| !value.is_finite());
             }
-            for row in 0..Block::ROWS {
-                let is_missing =
-                    is_null(offsets[row]) | is_null(weights[row]) | (weights[row] == 0.0);
-                let is_undefined =
-                    (fillers[row] + 0.0 * offsets[row] + 0.0 * weights[row]).is_nan();
-                fillers[row] = if is_missing {
-                    NULL
-                } else if is_undefined {
-                    f64::NAN
-                } else {
-                    0.0
-                };
+            for values in extras() {
+                mark(fillers, values, NULL, is_null);
             }
+            mark(fillers, weights.as_deref().unwrap_or_default(), NULL, |weight| weight == 0.0);
             for column in self.design.sources() {
                 column.for_each_null(range.clone(), |row| fillers[row] = NULL);
             }
-            visit(&block);
+            visit(&NewBlock {
+                range,
+                groups: self.groups,
+                entries,
+                offsets: offsets.as_deref().unwrap_or(&ZEROS[..rows]),
+                weights: weights.as_deref().unwrap_or(&ones[..rows]),
+                responses: responses.as_deref().unwrap_or(&ZEROS[..rows]),
+                fillers,
+            });
         }
         Ok(())
     }
 }
 
+static ZEROS: [f64; Block::ROWS] = [0.0; Block::ROWS];
+
+/// Sets to `filler` the entries of `fillers` whose value passes `test`.
+#[inline(always)]
+fn mark(fillers: &mut [f64], values: &[f64], filler: f64, test: impl Fn(f64) -> bool) {
+    for (own, &value) in fillers.iter_mut().zip(values) {
+        *own = if test(value) { filler } else { *own };
+    }
+}
+
 impl NewBlock<'_> {
-    /// Calls `visit` with each row of `p` terms, or with its filler.
+    /// Calls `visit` with each row of `p` terms.
     #[inline(always)]
-    pub fn for_each_row(&self, p: usize, mut visit: impl FnMut(std::result::Result<Row, f64>)) {
+    pub fn for_each_row(&self, p: usize, mut visit: impl FnMut(&Row)) {
         let mut matrix = vec![0.0; p * self.range.len()];
         for entry in &self.entries {
             for (row, (terms, &value)) in matrix.chunks_exact_mut(p).zip(entry.values).enumerate() {
@@ -115,18 +124,15 @@ impl NewBlock<'_> {
                 }
             }
         }
-        for row in 0..self.range.len().min(Block::ROWS) {
-            let (index, terms) = (self.range.start + row, &matrix[row * p..][..p]);
-            let group = self.groups.map_or(0, |ids| ids[index] as usize);
-            visit(match self.fillers[row] {
-                0.0 => Ok(Row {
-                    index,
-                    group,
-                    terms,
-                    offset: self.offsets[row],
-                    weight: self.weights[row],
-                }),
-                filler => Err(filler),
+        for (row, index) in self.range.clone().enumerate() {
+            visit(&Row {
+                filler: self.fillers[row],
+                index,
+                group: self.groups.map_or(0, |ids| ids[index] as usize),
+                terms: &matrix[row * p..][..p],
+                offset: self.offsets[row],
+                weight: self.weights[row],
+                response: self.responses[row],
             });
         }
     }

@@ -154,7 +154,7 @@ impl Model<'_> {
                 digests,
                 #[inline(always)]
                 |draws, count| {
-                    sink.extend(count, |term, out| out.copy_from_slice(draws.of(term, count)));
+                    sink.append(|term| draws.of(term, count));
                 },
             );
             Ok(())

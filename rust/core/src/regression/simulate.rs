@@ -22,9 +22,9 @@ impl Model<'_> {
         let tasks = table::tasks(rows.design.rows(), 100 + draws * (3 + p), draws);
         let mut table = table::build(1, tasks, |range, sink| {
             rows.for_each_block(range, false, |block| {
-                block.for_each_row(p, |row| match row {
-                    Err(filler) => sink.repeat(draws, filler),
-                    Ok(row) => sink.extend(draws, |_, out| {
+                block.for_each_row(p, |row| match row.filler.is_nan() {
+                    true => sink.repeat(draws, row.filler),
+                    false => sink.extend(draws, |_, out| {
                         let mut rng =
                             random::stream(seed, Purpose::Noise, digests[row.group], row.index);
                         random::fill_normal(&mut rng, out);
@@ -38,6 +38,6 @@ impl Model<'_> {
                 })
             })
         })?;
-        Ok(table.remove(0))
+        Ok(table.remove(0).values)
     }
 }

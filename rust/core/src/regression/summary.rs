@@ -93,6 +93,6 @@ impl Model<'_> {
                 }
             }
         })?;
-        Ok(table.remove(0))
+        Ok(table.remove(0).values)
     }
 }

@@ -73,7 +73,7 @@ pub struct Block {
 
 impl Block {
     pub const ROWS: usize = 512;
-    const NOWHERE: u32 = u32::MAX;
+    pub const NOWHERE: u32 = u32::MAX;
 
     pub fn new(design: &Design, dense: bool) -> Self {
         let capacity = design.rows.clamp(1, Self::ROWS);

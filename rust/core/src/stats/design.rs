@@ -54,6 +54,11 @@ impl<'a> Design<'a> {
         self.terms.len() + usize::from(self.layout.intercept)
     }
 
+    /// Whether spelling factors out as dummy columns costs less than it saves by allowing SIMD.
+    pub fn is_dense(&self) -> bool {
+        self.layout.width() <= 5 * (self.entries() + 1)
+    }
+
     pub(crate) fn sources(&self) -> impl Iterator<Item = &Column<'a>> {
         self.terms.iter().flat_map(|term| term.values.iter().chain(&term.cells))
     }

@@ -9,6 +9,7 @@ use std::ops::Range;
 use super::index::{Index, Share};
 use super::keys::{Keys, Word};
 use super::scan::{Kernel, Router, Routes, scan};
+use super::segments::ascending_runs;
 use super::{Block, Member, Rows, Stats};
 use crate::column::Column;
 use crate::{Error, Result, parallel};
@@ -44,32 +45,6 @@ impl Router for Ungrouped {
     }
 }
 
-/// Groups that are runs of rows, given by their boundaries.
-struct Segments<'a>(&'a [usize]);
-
-impl Router for Segments<'_> {
-    fn route(&mut self, rows: Range<usize>, routes: &mut Routes) -> usize {
-        routes.count = rows.len();
-        let first = self.0.partition_point(|&start| start <= rows.start) - 1;
-        for (id, bounds) in
-            self.0.windows(2).enumerate().skip(first).take_while(|(_, b)| b[0] < rows.end)
-        {
-            let own = bounds[0].max(rows.start) - rows.start..bounds[1].min(rows.end) - rows.start;
-            routes.ids[own].fill(id as u32);
-        }
-        routes.is_one_group = routes.ids[0] == routes.ids[rows.len() - 1];
-        rows.len()
-    }
-
-    fn groups(&self) -> usize {
-        self.0.len() - 1
-    }
-
-    fn is_ungrouped(&self) -> bool {
-        self.groups() == 1
-    }
-}
-
 impl Stats {
     /// All rows as one group.
     pub fn of(rows: &Rows) -> Result<Self> {
@@ -81,30 +56,6 @@ impl Stats {
         let members: Vec<_> =
             (0..parts.len() as u32).map(|part| Member { part, group: 0 }).collect();
         Self::combine(&parts.iter().collect::<Vec<_>>(), &members, &[0, members.len()])
-    }
-
-    /// One group for each run of rows between consecutive `bounds`.
-    pub fn by_segment(rows: &Rows, bounds: &[usize]) -> Result<Self> {
-        if !bounds.is_sorted() || bounds.last().is_none_or(|&end| end > rows.design.rows) {
-            return Err(Error::Size("the segments do not fit the rows"));
-        }
-        let (groups, m) = (bounds.len() - 1, rows.design.layout.width());
-        let cost =
-            rows.design.rows / groups.max(1) * Kernel::choose(rows, false).cost(rows) + m.pow(3);
-        let size = parallel::grain(cost);
-        let tasks =
-            (0..groups.max(1)).step_by(size).map(|first| &bounds[first..=groups.min(first + size)]);
-        let parts = parallel::map(tasks.collect(), |bounds: &[usize]| {
-            scan(rows, bounds[0]..bounds[bounds.len() - 1], &mut Segments(bounds))
-        })?;
-        let member =
-            |group: usize| Member { part: (group / size) as u32, group: (group % size) as u32 };
-        let members: Vec<_> = (0..groups).map(member).collect();
-        Self::combine(
-            &parts.iter().collect::<Vec<_>>(),
-            &members,
-            &(0..=groups).collect::<Vec<_>>(),
-        )
     }
 
     /// One group for each distinct key, and the first row of each. Numeric keys come out sorted.
@@ -143,9 +94,7 @@ impl<W: Word> Sample<W> {
         let size = if rows < MIN_SAMPLED_ROWS { 0 } else { (3 * rows.isqrt() / 2).min(4096) };
         let word = |draw: usize| {
             let row = ((u128::from((draw as u64).hash().hash()) * rows as u128) >> 64) as usize;
-            let mut word = [W::default()];
-            keys.read(row..row + 1, &mut word, &mut [W::default()]);
-            word[0]
+            keys.word(row)
         };
         let mut words: Vec<W> = (0..size).map(word).collect();
         words.sort_unstable();
@@ -185,6 +134,12 @@ impl<W: Word> Sample<W> {
 }
 
 fn by_word<W: Word>(rows: &Rows, keys: &Keys) -> Result<(Stats, Vec<u64>)> {
+    if rows.design.rows >= MIN_SAMPLED_ROWS
+        && let Some(bounds) = ascending_runs::<W>(keys, rows.design.rows)?
+    {
+        let first_rows = bounds[..bounds.len() - 1].iter().map(|&row| row as u64).collect();
+        return Ok((Stats::by_segment(rows, &bounds)?, first_rows));
+    }
     let sample = Sample::<W>::new(keys, rows.design.rows);
     let groups = sample.groups().min(rows.design.rows / 4);
     let stripes = match sample.0.is_empty() {

@@ -4,15 +4,12 @@ use std::ops::Range;
 
 use super::Block;
 use super::keys::{Keys, Word};
-use super::scan::{Router, Routes};
+use super::scan::{LONG_RUN, Router, Routes};
 use crate::column::convert;
 use crate::simd::{self, prefetch};
 
 /// The id of a row whose word was not at the first place looked.
 const UNKNOWN: u32 = u32::MAX;
-
-/// This many rows of one key are worth a block of their own, which is summed with SIMD.
-const LONG_RUN: usize = 96;
 
 /// Tables of up to this many slots stay in cache, and are kept sparse.
 const CACHED: usize = 1 << 15;
@@ -202,13 +199,9 @@ fn select<T: Copy>(
     test: impl Fn(T) -> bool,
     positions: &mut [u16; Block::ROWS],
 ) -> usize {
-    let bit = |bits: u64, (index, &value): (usize, &T)| bits | u64::from(test(value)) << index;
     let mut count = 0;
     for (start, values) in (0..).step_by(64).zip(values.chunks(64)) {
-        let mut bits = match values.first_chunk::<64>() {
-            Some(whole) => whole.iter().enumerate().fold(0, bit),
-            None => values.iter().enumerate().fold(0, bit),
-        };
+        let mut bits = simd::mask(values, &test);
         while bits != 0 {
             positions[count % Block::ROWS] = start + bits.trailing_zeros() as u16;
             (count, bits) = (count + 1, bits & (bits - 1));

@@ -164,6 +164,12 @@ impl<'a> Keys<'a> {
         self.0.iter().map(|key| key.bits).sum()
     }
 
+    pub fn word<W: Word>(&self, row: usize) -> W {
+        let mut word = [W::default()];
+        self.read(row..row + 1, &mut word, &mut [W::default()]);
+        word[0]
+    }
+
     /// Writes the words of `rows` to `out`; `scratch` is as long.
     #[inline(always)]
     pub fn read<W: Word>(&self, rows: Range<usize>, out: &mut [W], scratch: &mut [W]) {

@@ -13,6 +13,8 @@ mod index;
 mod keys;
 mod scan;
 mod scatter;
+mod segments;
+mod sparse;
 mod sums;
 mod text_order;
 mod tiles;

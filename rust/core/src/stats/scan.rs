@@ -5,10 +5,13 @@ use std::ops::Range;
 use super::block::{Block, Entry, Place, Selection};
 use super::sums::Sums;
 use super::tiles::Tiles;
-use super::{Rows, SMALL_WORK, Stats, scatter};
+use super::{Rows, SMALL_WORK, Stats, scatter, sparse};
 use crate::domain::Domain;
 use crate::linalg::{DoubleDouble, Real};
 use crate::{Result, simd};
+
+/// This many rows of one group are worth a block of their own, which is summed with SIMD.
+pub const LONG_RUN: usize = 96;
 
 /// The rows of a block that a scan is to use, and the group of each.
 pub struct Routes {
@@ -77,7 +80,7 @@ pub enum Kernel {
 impl Kernel {
     pub fn choose(rows: &Rows, is_ungrouped: bool) -> Self {
         let layout = rows.design.layout;
-        if is_ungrouped && layout.width() <= 5 * (rows.design.entries() + 1) {
+        if is_ungrouped && rows.design.is_dense() {
             Self::Tiles
         } else if layout.intercept && layout.width() <= scatter::MAX_UNROLLED {
             Self::Unrolled
@@ -92,7 +95,7 @@ impl Kernel {
         match self {
             Self::Tiles => m / 2 + m * m / 60,
             Self::Unrolled => 2 + m * m / 8,
-            Self::Sparse => 2 * entries + entries * entries / 2,
+            Self::Sparse => entries + entries * entries / 3,
         }
     }
 }
@@ -113,7 +116,7 @@ pub fn scan(rows: &Rows, range: Range<usize>, router: &mut dyn Router) -> Result
             dense,
             #[inline(always)]
             |records, batch| match kernel {
-                Kernel::Sparse => scatter::add_sparse(layout, records, batch),
+                Kernel::Sparse => sparse::add(layout, records, batch),
                 _ if batch.is_one_group => tiles.add(records, batch),
                 _ => scatter::add_dense(records, batch),
             },
@@ -135,7 +138,7 @@ pub fn scan(rows: &Rows, range: Range<usize>, router: &mut dyn Router) -> Result
         #[inline(always)]
         |records, batch| match kernel {
             Kernel::Tiles => tiles.add_precisely(records, batch),
-            _ => scatter::add_sparse(layout, records, batch),
+            _ => sparse::add(layout, records, batch),
         },
     )?;
     Ok(sums.finish(earlier))

@@ -5,7 +5,7 @@ use pulp::{Simd, WithSimd};
 use super::scan::Batch;
 use super::{Block, Layout};
 use crate::column::convert;
-use crate::linalg::{DoubleDouble, Real, factor};
+use crate::linalg::{DoubleDouble, Real, factor, sum_in_lanes};
 
 /// Columns are padded with zeros to whole vectors of the widest kind.
 const LANES: usize = 8;
@@ -56,6 +56,14 @@ impl Tiles {
     pub fn add(&mut self, records: &mut [f64], batch: &Batch) {
         let (m, rows) = (self.layout.width(), batch.ids.len());
         let (origin_of, sums) = self.open(records, batch);
+        if m == 2 && self.layout.intercept && batch.weights.is_none() {
+            // A plain mean is one pass with no copies.
+            let (values, origin) = (&batch.entries[1].values[..rows], origin_of(1));
+            sums[0] += rows as f64;
+            sums[2] += sum_in_lanes(values, values, |value, _| (value - origin) * (value - origin));
+            sums[1] += sum_in_lanes(values, values, |value, _| value - origin);
+            return;
+        }
         let ([plain, weighted], stride) = self.split(rows);
         for (column, entry) in batch.entries.iter().enumerate() {
             let (origin, own) = (origin_of(column), column * stride..(column + 1) * stride);
