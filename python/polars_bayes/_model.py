@@ -85,6 +85,8 @@ class Specification:
         by: tuple[str, ...],
         options: Options,
         levels: Mapping[str, Sequence[Any]] | None = None,
+        *,
+        is_hasty: bool = False,
     ) -> Specification:
         """Reads the formula against `schema`, and scans the data only for levels and bases."""
         require_columns(by, schema)
@@ -108,6 +110,7 @@ class Specification:
                 usable_rows(design.columns, names),
                 counts,
                 levels or {},
+                is_hasty,
             )
             design, learned = Design(formula, schema, learner), learner.learned
         return cls(formula, design.term_names(), learned, by, options)

@@ -12,6 +12,10 @@ from polars_bayes.formula.design import Design, Source, as_float
 Labelled = tuple[str, Source]
 
 
+class UnseenLevelError(ValueError):
+    pass
+
+
 class Rows:
     """`sources` are plain column names and expressions; `spec` refers to them by position."""
 
@@ -76,7 +80,7 @@ class Rows:
             is_unseen = usable & factor.values.is_not_null() & factor.codes().is_null()
             unseen = frame.select(level=factor.values.filter(is_unseen).first()).item()
             if unseen is not None:
-                raise ValueError(
+                raise UnseenLevelError(
                     f"{factor.subject} has the level {unseen!r}, which the fit has not seen; "
                     "to allow for it, list every level in lmb(levels=...)"
                 )

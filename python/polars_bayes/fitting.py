@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+import contextlib
 import functools
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -22,15 +23,16 @@ from polars_bayes._arguments import (
     seed_value,
 )
 from polars_bayes._data import Frame, IntoFrame, as_frame, schema_of
+from polars_bayes._groups import Groups
 from polars_bayes._matching import core_prior, matched, require_regression, sigma_column
 from polars_bayes._model import Options, Specification
 from polars_bayes._plugin import Input, add_parameter, call, usable
-from polars_bayes._rows import Rows
+from polars_bayes._rows import Rows, UnseenLevelError
 from polars_bayes.fit import SUMMARY_COLUMNS, Fit
 from polars_bayes.formula import MAX_TERMS, Design, FormulaError, expand
 from polars_bayes.formula.algebra import names_on_right
 from polars_bayes.formula.design import as_float
-from polars_bayes.formula.learning import Remembered
+from polars_bayes.formula.learning import Query, Remembered
 from polars_bayes.priors import Flat, Prior
 
 
@@ -59,27 +61,44 @@ def lmb(
     frame, keys = as_frame(data), key_names(by)
     _keys.require_no_clash(keys, SUMMARY_COLUMNS)
     options = Options(weights, counts, offset, sigma_column(prior))
-    specification = specify(formula, frame, keys, options, levels)
-    # A prior that does not suit the terms is refused before the data is read.
-    core_prior(prior, specification.terms)
-    return Fit(specification, prior, specification.accumulate(frame))
+    specification, groups = summarised(
+        formula, frame, keys, options, levels, vet=lambda terms: core_prior(prior, terms)
+    )
+    return Fit(specification, prior, groups)
 
 
-def specify(
+def summarised(
     formula: str,
     frame: Frame,
     by: tuple[str, ...],
     options: Options,
     levels: Mapping[str, Sequence[Any]] | None = None,
-) -> Specification:
-    return Specification.learn(
-        formula,
-        schema_of(frame),
-        lambda query: query(frame.lazy()).collect(engine="streaming"),
-        by,
-        options,
-        levels,
-    )
+    *,
+    vet: Callable[[tuple[str, ...]], object],
+) -> tuple[Specification, Groups]:
+    """The model and its statistics. `vet` may refuse the terms before the data is read.
+
+    The first rows usually hold every level, which spares a pass. If they prove not to, it is made.
+    """
+
+    def scan(query: Query) -> pl.DataFrame:
+        return query(frame.lazy()).collect(engine="streaming")
+
+    def specify(*, is_hasty: bool) -> Specification:
+        specification = Specification.learn(
+            formula, schema_of(frame), scan, by, options, levels, is_hasty=is_hasty
+        )
+        vet(specification.terms)
+        return specification
+
+    hasty = None
+    with contextlib.suppress(ValueError):
+        hasty = specify(is_hasty=True)
+    if hasty is not None:
+        with contextlib.suppress(UnseenLevelError):
+            return hasty, hasty.accumulate(frame)
+    specification = specify(is_hasty=False)
+    return specification, specification.accumulate(frame)
 
 
 @functools.cache

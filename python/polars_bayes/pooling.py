@@ -24,7 +24,7 @@ from polars_bayes._model import Options
 from polars_bayes._parameters import checked_scalar
 from polars_bayes._plugin import Input, usable
 from polars_bayes.expressions import aggregate
-from polars_bayes.fitting import specify
+from polars_bayes.fitting import summarised
 from polars_bayes.formula import quoted
 from polars_bayes.priors import Beta, Gamma, Normal
 
@@ -126,12 +126,16 @@ def _from_rows(
             frame.with_columns(expression(y, "y_or_formula").alias("(response)")),
             "(response)",
         )
-    specification = specify(y if is_formula else f"{quoted(y)} ~ 1", frame, by, options)
-    if (count := len(specification.terms)) > MAX_LEARNED_TERMS:
+    formula = y if is_formula else f"{quoted(y)} ~ 1"
+    specification, groups = summarised(formula, frame, by, options, vet=_require_few)
+    return groups.stats, specification.terms
+
+
+def _require_few(terms: tuple[str, ...]) -> None:
+    if (count := len(terms)) > MAX_LEARNED_TERMS:
         raise ValueError(
             f"the formula has {count} terms; a prior can be learned for up to {MAX_LEARNED_TERMS}"
         )
-    return specification.accumulate(frame).stats, specification.terms
 
 
 def _from_means(

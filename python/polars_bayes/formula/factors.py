@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
 from typing import NamedTuple, TypeAlias
 
 import polars as pl
+
+from polars_bayes._plugin import call
 
 Level: TypeAlias = str | int | float | bool
 
@@ -21,6 +22,10 @@ def as_levels(values: pl.Series) -> list[Level]:
     if values.dtype.is_numeric():
         return [int(x) if x.is_integer() and abs(x) < 2**53 else x for x in values.cast(pl.Float64)]
     return values.cast(pl.String).to_list()
+
+
+def _positions(values: pl.Expr, levels: pl.Series) -> pl.Expr:
+    return call("position", [values, pl.lit(levels)], is_elementwise=False)
 
 
 class Factor(NamedTuple):
@@ -47,27 +52,21 @@ class Factor(NamedTuple):
             kind = "text" if is_text else "numbers or Booleans"
             raise TypeError(f"{self.subject} has {kind} for levels, but is {self.dtype} here")
         if isinstance(self.dtype, pl.Enum):
-            return self._looked_up(self.dtype.categories.to_list(), self.values.to_physical())
-        if self.dtype == pl.Boolean:
-            return self._looked_up([False, True], self.values.cast(pl.UInt8))
+            if self.dtype.categories.equals(pl.Series(self.names)):
+                return self.values.to_physical()
+            known = pl.Series(self.names).cast(self.dtype, strict=False)
+            return _positions(self.values.to_physical(), known.to_physical())
         if is_text:
-            levels = pl.Enum(self.names)
-            return self.values.cast(pl.String).cast(levels, strict=False).to_physical()
-        exact = self.dtype.is_integer() and not any(isinstance(x, float) for x in self.levels)
-        narrow = (
-            self.dtype not in (pl.UInt64, pl.Int128)
-            and max(map(abs, map(float, self.levels))) < 2**62
-        )
-        common = pl.Float64 if not exact else pl.Int64 if narrow else pl.Int128
-        known = pl.Series([int(x) if exact else float(x) for x in self.levels], dtype=common)
-        positions = pl.Series(range(len(known)), dtype=pl.UInt32)
-        return self.values.cast(common).replace_strict(known, positions, default=None)
-
-    def _looked_up(self, possible: Iterable[Level], physical: pl.Expr) -> pl.Expr:
-        positions = {level: position for position, level in enumerate(self.levels)}
-        return pl.lit(pl.Series([positions.get(x) for x in possible], dtype=pl.UInt32)).gather(
-            physical
-        )
+            return _positions(self.values.cast(pl.String), pl.Series(self.names))
+        exact = not self.dtype.is_float() and not self.dtype.is_decimal()
+        exact &= not any(isinstance(x, float) for x in self.levels)
+        if not exact:
+            return _positions(self.values.cast(pl.Float64), pl.Series(list(map(float, self.levels))))
+        stored = pl.UInt8() if self.dtype == pl.Boolean else self.dtype
+        # A level that this dtype cannot hold becomes null, which matches no row.
+        known = pl.Series([str(int(x)) for x in self.levels]).cast(stored, strict=False)
+        common = pl.String() if stored in (pl.Int128, pl.UInt128) else stored
+        return _positions(self.values.cast(common), known.cast(common))
 
     @property
     def subject(self) -> str:

@@ -79,6 +79,8 @@ class Learner(Guessed):
     usable: pl.Expr
     counts: pl.Expr
     declared: Mapping[str, Sequence[Any]]
+    is_hasty: bool
+    """Whether to take the levels of the first rows for those of all."""
     learned: Learned = field(default_factory=dict)
 
     def keep(self, kind: str, key: str, learn: Callable[[], Any]) -> Any:
@@ -103,7 +105,7 @@ class Learner(Guessed):
                 if found.has_nulls() or found.n_unique() < len(found):
                     raise ValueError(f"levels of '{column or key}' must be distinct and not null")
             # A glance at the first rows refuses a column of identifiers without reading it all.
-            elif len(found := distinct(_PREVIEW_ROWS)) <= MAX_TERMS:
+            elif len(found := distinct(_PREVIEW_ROWS)) <= MAX_TERMS and not self.is_hasty:
                 found = distinct(None)
             if len(found) > MAX_TERMS:
                 raise too_many_terms(f"the factor {key}, with its many levels,")

@@ -1,5 +1,7 @@
 //! Polars Series to the core's borrowed columns, and its tables back.
 
+use std::ops::Range;
+
 use polars::prelude::*;
 use polars_arrow::array::{Array, BinaryViewArrayGeneric, ViewType};
 use polars_arrow::bitmap::Bitmap;
@@ -88,6 +90,16 @@ pub fn borrow(series: &Series) -> Result<Column<'_>> {
 
 pub fn borrow_all(series: &[Series]) -> Result<Vec<Column<'_>>> {
     series.iter().map(borrow).collect()
+}
+
+/// The same `rows` of every column, converted in `buffers` where they must be.
+pub fn read_all<'a>(
+    columns: &[Column<'a>],
+    rows: &Range<usize>,
+    buffers: &'a mut Vec<Vec<f64>>,
+) -> Vec<&'a [f64]> {
+    buffers.resize(columns.len(), Vec::new());
+    columns.iter().zip(buffers).map(|(column, own)| column.read_with(rows.clone(), own)).collect()
 }
 
 fn validity(output: &Output, is_present: impl Fn(f64) -> bool) -> Option<Bitmap> {

@@ -124,7 +124,7 @@ impl Stats {
 #[pyfunction]
 pub fn number_groups(py: Python, keys: Vec<PySeries>) -> PyResult<(PySeries, PySeries)> {
     detached(py, || {
-        let (ids, first_rows) = core::number_groups(&borrow_all(&unwrapped(keys))?);
+        let (ids, first_rows) = core::number_groups(&borrow_all(&unwrapped(keys))?)?;
         let name = || PlSmallStr::EMPTY;
         Ok((
             PySeries(Series::from_vec(name(), ids)),

@@ -1,7 +1,9 @@
 //! Borrowed columns in Arrow's memory layout: any numeric type, any chunking, with nulls.
 
+use std::borrow::Cow;
 use std::ops::Range;
 
+use crate::simd;
 use crate::table::NULL;
 
 #[derive(Clone)]
@@ -190,20 +192,45 @@ impl<'a> Column<'a> {
         }
     }
 
-    /// The values of `rows`, with [`NULL`] for nulls. A column of one row is repeated.
-    pub fn read(&self, rows: Range<usize>) -> std::borrow::Cow<'a, [f64]> {
-        if self.rows() == 1 && rows != (0..1) {
-            return vec![self.read(0..1)[0]; rows.len()].into();
-        }
-        if let Some(values) = self.borrow(rows.clone()).filter(|_| !self.has_nulls) {
-            return values.into();
-        }
-        let mut values = vec![0.0; rows.len()];
-        crate::simd::dispatch(
+    /// The values of `rows`, with [`NULL`] for nulls, borrowed or else put in `buffer`. A column of
+    /// one row is repeated.
+    pub fn read_with<'b>(&self, rows: Range<usize>, buffer: &'b mut Vec<f64>) -> &'b [f64]
+    where
+        'a: 'b,
+    {
+        self.borrow_whole(rows.clone()).unwrap_or_else(|| {
+            self.fill(rows, buffer);
+            buffer
+        })
+    }
+
+    /// The same with no buffer to reuse.
+    pub fn read(&self, rows: Range<usize>) -> Cow<'a, [f64]> {
+        self.borrow_whole(rows.clone()).map(Cow::from).unwrap_or_else(|| {
+            let mut values = Vec::new();
+            self.fill(rows, &mut values);
+            values.into()
+        })
+    }
+
+    fn borrow_whole(&self, rows: Range<usize>) -> Option<&'a [f64]> {
+        if self.has_nulls { None } else { self.borrow(rows) }
+    }
+
+    fn fill(&self, rows: Range<usize>, out: &mut Vec<f64>) {
+        out.resize(rows.len(), 0.0);
+        let own = if self.rows() == 1 { 0..rows.len().min(1) } else { rows };
+        simd::dispatch(
             #[inline(always)]
-            || self.copy(rows.clone(), &mut values),
+            || {
+                self.copy(own.clone(), out);
+                self.for_each_null(own.clone(), |position| out[position] = NULL);
+            },
         );
-        self.for_each_null(rows, |position| values[position] = NULL);
-        values.into()
+        if let [first, rest @ ..] = &mut out[..]
+            && own.len() == 1
+        {
+            rest.fill(*first);
+        }
     }
 }

@@ -12,7 +12,7 @@ use serde::Deserialize;
 use super::Input;
 use super::parameters::ColumnParameter;
 use crate::call::{Error, Result};
-use crate::columns::{all_numeric, borrow_all, broadcast_length, named, require_numeric};
+use crate::columns::{all_numeric, borrow_all, broadcast_length, named, read_all, require_numeric};
 
 /// Which input holds each aggregate. There is always `n`, and either `mean` or `total`.
 #[derive(Deserialize)]
@@ -72,14 +72,14 @@ fn posterior(inputs: &[Series], kwargs: Arguments) -> PolarsResult<Series> {
 }
 
 impl Aggregates {
-    fn batch<'a>(&self, values: &'a [Cow<[f64]>], prior: [&'a [f64]; 4]) -> Batch<'a> {
-        let at = |input: Option<usize>| input.map(|input| &*values[input]);
+    fn batch<'a>(&self, values: &[&'a [f64]], prior: [&'a [f64]; 4]) -> Batch<'a> {
+        let at = |input: Option<usize>| input.map(|input| values[input]);
         let spread = (at(self.squares).map(Spread::Squares))
             .or(at(self.variance).map(Spread::Variance))
             .or(at(self.sd).map(Spread::Sd));
         Batch {
-            n: &values[self.n],
-            weight: &values[self.weight.unwrap_or(self.n)],
+            n: values[self.n],
+            weight: values[self.weight.unwrap_or(self.n)],
             centre: at(self.mean.or(self.total)).unwrap_or_default(),
             is_total: self.mean.is_none(),
             spread: spread.unwrap_or(Spread::Unneeded),
@@ -101,9 +101,9 @@ fn run(inputs: &[Series], arguments: &Arguments) -> Result<Vec<Series>> {
     }
     let tasks = table::tasks(broadcast_length(&columns)?, 30, 1);
     let table = table::build(names.len(), tasks, |rows, sink| {
-        let mut describer = Describer::new(interval);
+        let (mut describer, mut buffers) = (Describer::new(interval), Vec::new());
         for rows in parallel::pieces(rows, Batch::ROWS) {
-            let values: Vec<_> = columns.iter().map(|column| column.read(rows.clone())).collect();
+            let values = read_all(&columns, &rows, &mut buffers);
             for (values, input) in values.iter().zip(&arguments.inputs) {
                 input.domain.check(&input.label, values)?;
             }

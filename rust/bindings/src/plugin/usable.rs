@@ -1,7 +1,5 @@
 //! The step before aggregating: check the rows, and make a row that is dropped null in every column.
 
-use std::borrow::Cow;
-
 use polars::prelude::*;
 use polars_arrow::bitmap::Bitmap;
 use polars_bayes_core::domain::{Domain, Size};
@@ -11,7 +9,7 @@ use serde::Deserialize;
 
 use super::Input;
 use crate::call::Result;
-use crate::columns::{all_numeric, borrow_all, broadcast_length, require_numeric};
+use crate::columns::{all_numeric, borrow_all, broadcast_length, read_all, require_numeric};
 
 /// Rows are read this many at a time, which stay in cache.
 const PIECE: usize = 1024;
@@ -63,7 +61,23 @@ impl Arguments {
         Ok(masks.into_iter().reduce(|all, mask| &all & &mask))
     }
 
-    fn check(&self, values: &[Cow<[f64]>]) -> polars_bayes_core::Result<()> {
+    /// Checks the rows from `first` on. One that is dropped may hold anything, so a failure is
+    /// checked again without those.
+    fn check_kept(
+        &self,
+        values: &[&[f64]],
+        first: usize,
+        kept: Option<&Bitmap>,
+    ) -> polars_bayes_core::Result<()> {
+        self.check(values).or_else(|_| {
+            let is_kept = |row: &usize| kept.is_none_or(|kept| kept.get_bit(first + row));
+            let used = |all: &&[f64]| (0..all.len()).filter(is_kept).map(|row| all[row]).collect();
+            let used: Vec<Vec<f64>> = values.iter().map(used).collect();
+            self.check(&used.iter().map(Vec::as_slice).collect::<Vec<_>>())
+        })
+    }
+
+    fn check(&self, values: &[&[f64]]) -> polars_bayes_core::Result<()> {
         for (values, input) in values.iter().zip(&self.inputs) {
             input.domain.check(&input.label, values)?;
         }
@@ -72,7 +86,7 @@ impl Arguments {
             Others::Exposure if values.len() > 1 => Size::Exposure,
             _ => return Ok(()),
         };
-        size.check((&self.inputs[0].label, &values[0]), (&self.inputs[1].label, &values[1]))
+        size.check((&self.inputs[0].label, values[0]), (&self.inputs[1].label, values[1]))
     }
 }
 
@@ -89,30 +103,22 @@ fn run(inputs: &[Series], arguments: &Arguments) -> Result<Series> {
     let is_ready = picked.dtype() == &DataType::Float64;
     let is_checked =
         arguments.pick == 0 && arguments.inputs.iter().any(|input| input.domain != Domain::Real);
-    let read = borrow_all(if is_checked { &series } else { std::slice::from_ref(picked) })?;
-    let work = if is_ready && !is_checked { 0 } else { rows };
-    let mut converted =
-        table::build(usize::from(!is_ready), table::tasks(work, 1, 1), |own, sink| {
-            for own in parallel::pieces(own, PIECE) {
-                let values: Vec<_> = read.iter().map(|column| column.read(own.clone())).collect();
-                // A row that is dropped may hold anything, so a failure is checked again without those.
-                if is_checked && arguments.check(&values).is_err() {
-                    let is_kept = |row: &usize| kept.as_ref().is_none_or(|kept| kept.get_bit(*row));
-                    let used = |all: &Cow<[f64]>| {
-                        own.clone().filter(is_kept).map(|row| all[row - own.start]).collect()
-                    };
-                    arguments.check(&values.iter().map(used).collect::<Vec<_>>())?;
-                }
-                sink.append(|_| &values[0]);
+    let columns = borrow_all(if is_checked { &series } else { std::slice::from_ref(picked) })?;
+    let tasks = table::tasks(if is_ready && !is_checked { 0 } else { rows }, 1, 1);
+    let mut converted = table::build(usize::from(!is_ready), tasks, |rows, sink| {
+        let mut buffers = Vec::new();
+        for rows in parallel::pieces(rows, PIECE) {
+            let values = read_all(&columns, &rows, &mut buffers);
+            if is_checked {
+                arguments.check_kept(&values, rows.start, kept.as_ref())?;
             }
-            Ok(())
-        })?;
-    let mut floats = match converted.pop() {
+            sink.append(|_| values[0]);
+        }
+        Ok(())
+    })?;
+    let floats = match converted.pop() {
         Some(output) => Float64Chunked::from_vec(PlSmallStr::EMPTY, output.values),
         None => picked.f64()?.clone(),
     };
-    if kept.is_some() {
-        floats = floats.with_validity(kept);
-    }
-    Ok(floats.into_series())
+    Ok(floats.with_validity(kept).into_series())
 }

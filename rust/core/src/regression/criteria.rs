@@ -24,12 +24,33 @@ struct Moments {
     misfit_at_mean: f64,
 }
 
+struct Scratch {
+    values: Vec<f64>,
+    /// Shapes with their digamma: groups of one size share a shape.
+    digammas: [[f64; 2]; 128],
+}
+
+impl Scratch {
+    #[inline(always)]
+    fn digamma(&mut self, shape: f64) -> f64 {
+        let entry = &mut self.digammas[(2.0 * shape) as usize % 128];
+        if entry[0] != shape {
+            *entry = [shape, psi(shape)];
+        }
+        entry[1]
+    }
+}
+
 impl Model<'_> {
     /// DIC, pD and log evidence, a row for each group.
     pub fn criteria(&self) -> Result<Table> {
         let m = self.terms() + 1;
         self.table(3, 1, |groups, solver, sink| {
-            let mut scratch = vec![0.0; factor::size(m) + m];
+            let mut scratch =
+                Scratch { values: vec![0.0; factor::size(m) + m], digammas: [[f64::NAN; 2]; 128] };
+            if matches!(self.prior, Prior::Flat) {
+                solver.skip_forms();
+            }
             let p = m - 1;
             unrolled!(p in [1 2 3] => for group in groups.map(|index| self.stats.group(index)) {
                 let posterior = solver.solve(p, group);
@@ -41,12 +62,13 @@ impl Model<'_> {
         })
     }
 
+    #[inline(always)]
     fn criteria_of(
         &self,
         group: Group,
         posterior: &Posterior,
         solver: &Solver,
-        scratch: &mut [f64],
+        scratch: &mut Scratch,
     ) -> [f64; 3] {
         if group.n == 0.0 {
             return [0.0; 3];
@@ -64,14 +86,15 @@ impl Model<'_> {
         [mean_deviance + parameters, parameters, evidence]
     }
 
+    #[inline(always)]
     fn moments(
         &self,
         group: Group,
         posterior: &Posterior,
         solver: &Solver,
-        scratch: &mut [f64],
+        scratch: &mut Scratch,
     ) -> Moments {
-        let mut fit = || self.misfit_and_trace(group, solver, scratch);
+        let mut fit = || self.misfit_and_trace(group, solver, &mut scratch.values);
         match &posterior.noise {
             Noise::Known { sigma } => {
                 let ((misfit_at_mean, trace), variance) = (fit(), sigma * sigma);
@@ -87,7 +110,7 @@ impl Model<'_> {
                 let misfit = misfit_at_mean / rate * shape + trace;
                 Moments {
                     variance: noise.mean(),
-                    log_variance: rate.ln() - psi(*shape),
+                    log_variance: rate.ln() - scratch.digamma(*shape),
                     misfit,
                     misfit_at_mean,
                 }

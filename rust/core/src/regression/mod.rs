@@ -44,7 +44,9 @@ impl<'a> Model<'a> {
     }
 
     pub fn status(&self, group: usize) -> Status {
-        self.solver().solve(self.terms(), self.stats.group(group)).status
+        let mut solver = self.solver();
+        solver.skip_forms();
+        solver.solve(self.terms(), self.stats.group(group)).status
     }
 
     fn solver(&self) -> Solver<'a> {

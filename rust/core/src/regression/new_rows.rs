@@ -41,7 +41,7 @@ pub struct NewBlock<'a> {
     pub fillers: &'a [f64],
 }
 
-impl<'a> NewRows<'a> {
+impl NewRows<'_> {
     pub(super) fn check(&self, model: &Model) -> Result<()> {
         let (rows, groups) = (self.design.rows(), model.stats.groups());
         let weights = self.weights.iter().map(|(_, column)| column);
@@ -64,27 +64,30 @@ impl<'a> NewRows<'a> {
     ) -> Result<()> {
         let mut buffers = Block::new(&self.design, dense);
         let (ones, mut fillers) = ([1.0; Block::ROWS], [0.0; Block::ROWS]);
+        let mut converted: [Vec<f64>; 3] = Default::default();
         for range in parallel::pieces(range, Block::ROWS) {
             let (rows, selection) =
                 (range.len(), Selection { range: range.clone(), positions: None });
             let entries = buffers.load(&self.design, &selection);
-            let read =
-                |column: Option<&Column<'a>>| column.map(|column| column.read(range.clone()));
-            let (offsets, responses) = (read(self.offset.as_ref()), read(self.response.as_ref()));
-            let weights = read(self.weights.as_ref().map(|(_, column)| column));
-            if let Some(((name, _), weights)) = self.weights.as_ref().zip(weights.as_ref()) {
-                Domain::NonNegative.check(name, weights)?;
-            }
+            let [offsets, responses, weights] = &mut converted;
+            let offsets = self.offset.as_ref().map(|all| all.read_with(range.clone(), offsets));
+            let responses =
+                self.response.as_ref().map(|all| all.read_with(range.clone(), responses));
+            let weights = self.weights.as_ref().map(|(name, all)| {
+                let weights = all.read_with(range.clone(), weights);
+                Domain::NonNegative.check(name, weights).map(|()| weights)
+            });
+            let weights = weights.transpose()?;
             let fillers = &mut fillers[..rows];
             fillers.fill(0.0);
-            let extras = || offsets.iter().chain(&weights).map(AsRef::as_ref);
+            let extras = || offsets.into_iter().chain(weights);
             for values in entries.iter().map(|entry| entry.values).chain(extras()) {
                 mark(fillers, values, f64::NAN, |value| !value.is_finite());
             }
             for values in extras() {
                 mark(fillers, values, NULL, is_null);
             }
-            mark(fillers, weights.as_deref().unwrap_or_default(), NULL, |weight| weight == 0.0);
+            mark(fillers, weights.unwrap_or_default(), NULL, |weight| weight == 0.0);
             for column in self.design.sources() {
                 column.for_each_null(range.clone(), |row| fillers[row] = NULL);
             }
@@ -92,9 +95,9 @@ impl<'a> NewRows<'a> {
                 range,
                 groups: self.groups,
                 entries,
-                offsets: offsets.as_deref().unwrap_or(&ZEROS[..rows]),
-                weights: weights.as_deref().unwrap_or(&ones[..rows]),
-                responses: responses.as_deref().unwrap_or(&ZEROS[..rows]),
+                offsets: offsets.unwrap_or(&ZEROS[..rows]),
+                weights: weights.unwrap_or(&ones[..rows]),
+                responses: responses.unwrap_or(&ZEROS[..rows]),
                 fillers,
             });
         }

@@ -34,6 +34,7 @@ pub struct Solver<'a> {
 struct Update<'a> {
     layout: Layout,
     prior: &'a Prior,
+    needs_forms: bool,
     forms: Vec<f64>,
     zeros: Vec<f64>,
     scratch: Vec<f64>,
@@ -43,8 +44,20 @@ impl<'a> Solver<'a> {
     pub fn new(layout: Layout, prior: &'a Prior) -> Self {
         let m = layout.width();
         let forms = vec![0.0; Forms::size(layout.terms)];
-        let update = Update { layout, prior, forms, zeros: vec![0.0; m], scratch: vec![0.0; m] };
+        let update = Update {
+            layout,
+            prior,
+            needs_forms: true,
+            forms,
+            zeros: vec![0.0; m],
+            scratch: vec![0.0; m],
+        };
         Self { update, fast: Workspace::new(m), precise: Workspace::new(m) }
+    }
+
+    /// From now on only the status and the noise are wanted, and [`Self::forms`] means nothing.
+    pub fn skip_forms(&mut self) {
+        self.update.needs_forms = false;
     }
 
     /// The forms of the group last solved. `p` is passed so that a constant can unroll the loops.
@@ -167,7 +180,9 @@ impl Update<'_> {
         column: &mut [T],
     ) -> f64 {
         factor::add_factor(p + 1, packed, &prior.rows, column);
-        self.substitute(p, packed, column, None);
+        if self.needs_forms {
+            self.substitute(p, packed, column, None);
+        }
         packed[factor::size(p + 1) - 1].high()
     }
 
@@ -196,6 +211,8 @@ impl Update<'_> {
             let pivot = packed[factor::diagonal(m, j)].high();
             if j < p && origin.is_some() && pivot <= factor::cancelled(&column[..=j], noise) {
                 return Some(j);
+            } else if !self.needs_forms {
+                continue;
             }
             // The response's column gives the locations, and each other one a factor's loadings.
             let (slot, scale) = if j == p { (0, -1.0) } else { (j + 1, 1.0 / pivot.sqrt()) };

@@ -62,7 +62,8 @@ impl Model<'_> {
         let (p, interval) = (self.terms(), Probability::interval(level)?);
         self.table(4, 1, |groups, solver, sink| {
             let mut describer = Describer::new(interval);
-            unrolled!(p in [1 2] => for group in groups {
+            solver.skip_forms();
+            unrolled!(p in [1 2 3] => for group in groups {
                 let posterior = solver.solve(p, self.stats.group(group));
                 sink.push(&match (posterior.status.filler(), &posterior.noise) {
                     (Some(filler), _) => [filler; 4],

@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use super::Design;
+use super::{Design, Term};
 use crate::column::{Column, convert};
 
 /// Which design column an entry is in.
@@ -69,6 +69,8 @@ pub struct Block {
     ones: Vec<f64>,
     values: Vec<f64>,
     columns: Vec<u32>,
+    /// For each factor, the column of each cell, and then nowhere.
+    tables: Vec<Vec<u32>>,
 }
 
 impl Block {
@@ -77,7 +79,12 @@ impl Block {
 
     pub fn new(design: &Design, dense: bool) -> Self {
         let capacity = design.rows.clamp(1, Self::ROWS);
-        let factors = design.terms.iter().filter(|term| term.cells.is_some()).count();
+        let table = |term: &Term| {
+            term.columns.iter().chain([&None]).map(|own| own.unwrap_or(Self::NOWHERE)).collect()
+        };
+        let tables: Vec<_> =
+            design.terms.iter().filter(|term| term.cells.is_some()).map(table).collect();
+        let factors = tables.len();
         let dummies = if dense && factors > 0 { design.layout.terms } else { 0 };
         Self {
             capacity,
@@ -85,6 +92,7 @@ impl Block {
             ones: vec![1.0; capacity],
             values: vec![0.0; capacity * (design.terms.len() + dummies)],
             columns: vec![0; capacity * factors],
+            tables,
         }
     }
 
@@ -94,7 +102,7 @@ impl Block {
         let count = selection.count();
         let ones = &self.ones[..count];
         let (buffers, dummies) = self.values.split_at_mut(self.capacity * design.terms.len());
-        let mut column_buffers = self.columns.chunks_exact_mut(self.capacity);
+        let mut column_buffers = self.columns.chunks_exact_mut(self.capacity).zip(&self.tables);
         let mut entries = Vec::with_capacity(design.entries() + 1);
         if design.layout.intercept {
             entries.push(Entry { values: ones, place: Place::Fixed(0) });
@@ -103,16 +111,18 @@ impl Block {
             let place =
                 match term.cells.as_ref().and_then(|cells| Some((cells, column_buffers.next()?))) {
                     None => Place::Fixed(term.columns[0].unwrap_or_default() as usize),
-                    Some((cells, columns)) => {
-                        let column_of =
-                            |cell: f64| term.columns.get(cell as u32 as usize).copied().flatten();
-                        convert(selection.read(cells, buffer), columns, |cell| {
-                            column_of(cell).unwrap_or(Self::NOWHERE)
-                        });
+                    Some((cells, (columns, table))) => {
+                        let (cells, last) = (selection.read(cells, buffer), table.len() - 1);
+                        // Adding 2^52 leaves a whole number in the low bits, faster than a cast.
+                        let index_of = |cell: f64| (cell + (1u64 << 52) as f64).to_bits() as u32;
+                        convert(cells, columns, |cell| table[last.min(index_of(cell) as usize)]);
                         Place::Varying(&columns[..count])
                     }
                 };
-            let values = term.values.as_ref().map_or(ones, |values| selection.read(values, buffer));
+            let values = match &term.values {
+                Some(values) => selection.read(values, buffer),
+                None => ones,
+            };
             entries.push(Entry { values, place });
         }
         if !self.dense {

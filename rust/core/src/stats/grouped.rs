@@ -6,8 +6,9 @@
 
 use std::ops::Range;
 
-use super::index::{Index, Share};
+use super::index::Index;
 use super::keys::{Keys, Word};
+use super::sample::{MIN_SAMPLED_ROWS, Sample};
 use super::scan::{Kernel, Router, Routes, scan};
 use super::segments::ascending_runs;
 use super::{Block, Member, Rows, Stats};
@@ -15,9 +16,6 @@ use crate::column::Column;
 use crate::{Error, Result, parallel};
 
 const MAX_STRIPES: usize = 64;
-
-/// Inputs with fewer rows are one task, and are not sampled.
-const MIN_SAMPLED_ROWS: usize = 1 << 14;
 
 /// As many stripes as keep finishing and merging them to a tenth of the work.
 fn stripes(rows: &Rows, kernel: Kernel, groups: usize) -> Vec<Range<usize>> {
@@ -63,73 +61,8 @@ impl Stats {
         if columns.is_empty() || columns.iter().any(|key| key.rows() != rows.design.rows) {
             return Err(Error::Size("the keys do not fit the rows"));
         }
-        let keys = Keys::new(columns);
+        let keys = Keys::new(columns)?;
         if keys.bits() <= 64 { by_word::<u64>(rows, &keys) } else { by_word::<u128>(rows, &keys) }
-    }
-}
-
-/// Each row's group, numbered in order of appearance, and the first row of each group.
-pub fn number_groups(columns: &[Column]) -> (Vec<u32>, Vec<u64>) {
-    fn number<W: Word>(keys: &Keys, rows: usize) -> (Vec<u32>, Vec<u64>) {
-        let (sample, share) =
-            (Sample::<W>::new(keys, rows), Share { from: W::default(), until: None });
-        let groups = sample.groups().min(rows / 4);
-        let mut index = Index::new(keys, share, sample.window(share, groups, rows), groups);
-        let (mut ids, mut routes) = (Vec::with_capacity(rows), Routes::default());
-        while ids.len() < rows {
-            index.route(ids.len()..rows.min(ids.len() + Block::ROWS), &mut routes);
-            ids.extend(&routes.ids[..routes.count]);
-        }
-        (ids, index.first_rows)
-    }
-    let (keys, rows) = (Keys::new(columns), columns.iter().map(Column::rows).min().unwrap_or(0));
-    if keys.bits() <= 64 { number::<u64>(&keys, rows) } else { number::<u128>(&keys, rows) }
-}
-
-/// The sorted words of some scattered rows.
-struct Sample<W>(Vec<W>);
-
-impl<W: Word> Sample<W> {
-    fn new(keys: &Keys, rows: usize) -> Self {
-        let size = if rows < MIN_SAMPLED_ROWS { 0 } else { (3 * rows.isqrt() / 2).min(4096) };
-        let word = |draw: usize| {
-            let row = ((u128::from((draw as u64).hash().hash()) * rows as u128) >> 64) as usize;
-            keys.word(row)
-        };
-        let mut words: Vec<W> = (0..size).map(word).collect();
-        words.sort_unstable();
-        Self(words)
-    }
-
-    /// Chao's estimate of the number of distinct keys, from those seen once and twice.
-    fn groups(&self) -> usize {
-        let runs = || self.0.chunk_by(|a, b| a == b);
-        let seen = |times: usize| runs().filter(|run| run.len() == times).count();
-        runs().count() + seen(1).pow(2) / (2 * (seen(2) + 1))
-    }
-
-    /// Up to `count` shares of the keys, with about as many rows in each.
-    fn shares(&self, count: usize) -> Vec<Share<W>> {
-        let mut bounds = vec![W::default()];
-        bounds.extend((1..count).filter_map(|share| self.0.get(share * self.0.len() / count)));
-        bounds.dedup();
-        let share =
-            |index: usize| Share { from: bounds[index], until: bounds.get(index + 1).copied() };
-        (0..bounds.len()).map(share).collect()
-    }
-
-    /// The words of `share` to look up by table: none if it would be large beside the work.
-    fn window(&self, share: Share<W>, groups: usize, rows: usize) -> Range<u128> {
-        let limit = (8 * groups).max((rows / 4).min(1 << 22));
-        let present = &self.0[self.0.partition_point(|&word| word == W::default())..];
-        let (Some(&low), Some(&high)) = (present.first(), present.last()) else { return 0..0 };
-        let (low, high): (u128, u128) = (low.into(), high.into());
-        if high - low > limit as u128 {
-            return 0..0;
-        }
-        let margin = (high - low) / 64 + 16;
-        let end = share.until.unwrap_or(W::truncate(u128::MAX)).into();
-        low.saturating_sub(margin).max(share.from.into())..high.saturating_add(margin).min(end)
     }
 }
 
@@ -142,7 +75,7 @@ fn by_word<W: Word>(rows: &Rows, keys: &Keys) -> Result<(Stats, Vec<u64>)> {
     }
     let sample = Sample::<W>::new(keys, rows.design.rows);
     let groups = sample.groups().min(rows.design.rows / 4);
-    let stripes = match sample.0.is_empty() {
+    let stripes = match rows.design.rows < MIN_SAMPLED_ROWS {
         true => std::iter::once(0..rows.design.rows).collect(),
         false => stripes(rows, Kernel::choose(rows, false), groups),
     };

@@ -3,6 +3,7 @@
 use std::ops::Range;
 
 use super::Block;
+use super::hashed::Hashed;
 use super::keys::{Keys, Word};
 use super::scan::{LONG_RUN, Router, Routes};
 use crate::column::convert;
@@ -11,26 +12,22 @@ use crate::simd::{self, prefetch};
 /// The id of a row whose word was not at the first place looked.
 const UNKNOWN: u32 = u32::MAX;
 
-/// Tables of up to this many slots stay in cache, and are kept sparse.
-const CACHED: usize = 1 << 15;
-
 /// The words that one task answers for: `from` up to, but not including, `until`.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Default)]
 pub struct Share<W> {
     pub from: W,
     pub until: Option<W>,
 }
 
-pub struct Index<'a, W> {
+pub struct Index<'a, W: Word> {
     keys: &'a Keys<'a>,
     share: Share<W>,
     expected: usize,
     base: u128,
     /// For each word from `base` on, its id plus one; and a last entry that stays zero.
     window: Vec<u32>,
-    /// Words outside the window, each with its id plus one, by linear probing.
-    slots: Vec<(W, u32)>,
-    hashed: usize,
+    /// The words outside the window.
+    hashed: Hashed<W>,
     pub first_rows: Vec<u64>,
     words: Vec<W>,
 }
@@ -38,60 +35,16 @@ pub struct Index<'a, W> {
 impl<'a, W: Word> Index<'a, W> {
     pub fn new(keys: &'a Keys, share: Share<W>, window: Range<u128>, expected: usize) -> Self {
         let size = window.end.saturating_sub(window.start) as usize;
-        let slots = if size > 0 { 64 } else { Self::slots_for(expected) };
         Self {
             keys,
             share,
             expected,
             base: window.start,
             window: vec![0; size + 1],
-            slots: vec![Default::default(); slots],
-            hashed: 0,
+            hashed: Hashed::new(if size > 0 { 0 } else { expected }),
             first_rows: Vec::with_capacity(expected),
             words: vec![W::default(); 2 * Block::ROWS],
         }
-    }
-
-    fn slots_for(words: usize) -> usize {
-        (2 * words).max((16 * words).min(CACHED)).max(64).next_power_of_two()
-    }
-
-    /// The pair of slots where `word` is looked for first.
-    #[inline(always)]
-    fn home(&self, word: W) -> usize {
-        (word.hash() >> (65 - self.slots.len().trailing_zeros())) as usize
-    }
-
-    /// The slot that holds `word`, or the empty one where it belongs.
-    #[inline(always)]
-    fn probe(&self, word: W) -> usize {
-        let mut slot = 2 * self.home(word);
-        while self.slots[slot].0 != word && self.slots[slot].1 != 0 {
-            slot = (slot + 1) & (self.slots.len() - 1);
-        }
-        slot
-    }
-
-    fn next_id(&mut self, row: usize) -> u32 {
-        self.first_rows.push(row as u64);
-        self.first_rows.len() as u32
-    }
-
-    #[inline(never)]
-    fn insert(&mut self, slot: usize, word: W, row: usize) -> u32 {
-        let id = self.next_id(row);
-        self.slots[slot] = (word, id);
-        self.hashed += 1;
-        if Self::slots_for(self.hashed) > self.slots.len() {
-            let larger = vec![Default::default(); 2 * self.slots.len()];
-            for entry in std::mem::replace(&mut self.slots, larger) {
-                if entry.1 != 0 {
-                    let slot = self.probe(entry.0);
-                    self.slots[slot] = entry;
-                }
-            }
-        }
-        id
     }
 
     /// The place of `word` in the window: the last entry if it lies outside.
@@ -105,17 +58,15 @@ impl<'a, W: Word> Index<'a, W> {
     #[inline(always)]
     fn find(&mut self, word: W, row: usize) -> u32 {
         let offset = Self::offset(self.base, self.window.len() - 1, word);
-        if offset + 1 < self.window.len() {
-            if self.window[offset] == 0 {
-                self.window[offset] = self.next_id(row);
-            }
-            return self.window[offset] - 1;
+        let id = match offset + 1 < self.window.len() {
+            true => &mut self.window[offset],
+            false => self.hashed.entry(word),
+        };
+        if *id == 0 {
+            self.first_rows.push(row as u64);
+            *id = self.first_rows.len() as u32;
         }
-        let slot = self.probe(word);
-        match self.slots[slot].1 {
-            0 => self.insert(slot, word, row) - 1,
-            id => id - 1,
-        }
+        *id - 1
     }
 
     /// Looks each word up in one place only. With no branches, many cache misses overlap.
@@ -126,12 +77,14 @@ impl<'a, W: Word> Index<'a, W> {
             convert(words, ids, |word| Self::offset(base, window.len() - 1, word) as u32);
             return fetch(window, ids, |_, &entry| entry);
         }
-        convert(words, ids, |word| self.home(word) as u32);
+        convert(words, ids, |word| self.hashed.home(word) as u32);
         let words = &words[..ids.len()];
-        let found = |row: usize, (word, id): (W, u32)| {
-            std::hint::select_unpredictable(word == words[row], id, 0)
-        };
-        fetch(self.slots.as_chunks().0, ids, |row, &[a, b]| found(row, a) | found(row, b));
+        fetch(
+            self.hashed.buckets(),
+            ids,
+            #[inline(always)]
+            |row, bucket| bucket.id_of(words[row]),
+        );
     }
 
     #[inline(always)]
@@ -139,11 +92,12 @@ impl<'a, W: Word> Index<'a, W> {
         self.glance(words, ids);
         let mut unknown = [0; Block::ROWS];
         let count = select(ids, |id| id == UNKNOWN, &mut unknown);
-        let unknown = || unknown[..count].iter().map(|&index| usize::from(index));
-        if self.slots.len() > CACHED {
-            unknown().for_each(|index| prefetch(&self.slots, 2 * self.home(words[index]) + 3));
+        for &index in &unknown[..count] {
+            prefetch(self.hashed.buckets(), self.hashed.home(words[usize::from(index)]) + 1);
         }
-        unknown().for_each(|index| ids[index] = self.find(words[index], row_of(index)));
+        for index in unknown[..count].iter().map(|&index| usize::from(index)) {
+            ids[index] = self.find(words[index], row_of(index));
+        }
     }
 
     #[inline(always)]
@@ -178,11 +132,10 @@ impl<'a, W: Word> Index<'a, W> {
     }
 
     /// Each word with its id, in the order of the words, and the first row of each id.
-    pub fn finish(mut self) -> (Vec<(W, u32)>, Vec<u64>) {
-        self.slots.retain(|entry| entry.1 != 0);
-        self.slots.sort_unstable_by_key(|entry| entry.0);
+    pub fn finish(self) -> (Vec<(W, u32)>, Vec<u64>) {
+        let hashed = self.hashed.into_sorted();
         let (before, after) =
-            self.slots.split_at(self.slots.partition_point(|entry| entry.0.into() < self.base));
+            hashed.split_at(hashed.partition_point(|entry| entry.0.into() < self.base));
         let window = self.window.iter().enumerate().filter(|&(_, &id)| id != 0);
         let window = window.map(|(offset, &id)| (W::truncate(self.base + offset as u128), id));
         let mut order = Vec::with_capacity(self.first_rows.len());

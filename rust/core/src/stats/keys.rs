@@ -15,6 +15,13 @@ pub trait Word:
 {
     const BITS: u32;
 
+    /// What the word holds above its low 64 bits.
+    type High: Copy + Default + Eq;
+
+    fn split(self) -> (u64, Self::High);
+
+    fn join(low: u64, high: Self::High) -> Self;
+
     fn truncate(word: u128) -> Self;
 
     /// Well mixed in its high bits.
@@ -23,6 +30,17 @@ pub trait Word:
 
 impl Word for u64 {
     const BITS: u32 = 64;
+
+    type High = ();
+
+    #[inline(always)]
+    fn split(self) -> (u64, ()) {
+        (self, ())
+    }
+
+    fn join(low: u64, (): ()) -> Self {
+        low
+    }
 
     #[inline(always)]
     fn truncate(word: u128) -> Self {
@@ -38,6 +56,17 @@ impl Word for u64 {
 
 impl Word for u128 {
     const BITS: u32 = 128;
+
+    type High = u64;
+
+    #[inline(always)]
+    fn split(self) -> (u64, u64) {
+        (self as u64, (self >> 64) as u64)
+    }
+
+    fn join(low: u64, high: u64) -> Self {
+        Self::from(high) << 64 | Self::from(low)
+    }
 
     #[inline(always)]
     fn truncate(word: u128) -> Self {
@@ -79,31 +108,48 @@ fn extent<T: Copy + Ord + Into<i128>>(values: &[T], limits: [T; 2], measure: boo
     found.map(Into::into)
 }
 
+/// The least and greatest integers in `rows`, as [`extent`] finds them; or else the bits of a word.
+fn extent_of(column: &Column, rows: Range<usize>, measure: bool) -> Extent {
+    let [mut low, mut high] = [i128::MAX, i128::MIN];
+    for (chunk, own, _) in column.pieces(rows) {
+        let [least, greatest] = match &chunk.values {
+            Values::Text { .. } => return Err(TEXT_BITS),
+            Values::F64(_) | Values::F32(_) | Values::Strided { .. } => return Err(64),
+            Values::I64(values) => extent(&values[own], [i64::MIN, i64::MAX], measure),
+            Values::I32(values) => extent(&values[own], [i32::MIN, i32::MAX], measure),
+            Values::I16(values) => extent(&values[own], [i16::MIN, i16::MAX], measure),
+            Values::I8(values) => extent(&values[own], [i8::MIN, i8::MAX], measure),
+            Values::U64(values) => extent(&values[own], [u64::MIN, u64::MAX], measure),
+            Values::U32(values) => extent(&values[own], [u32::MIN, u32::MAX], measure),
+            Values::U16(values) => extent(&values[own], [u16::MIN, u16::MAX], measure),
+            Values::U8(values) => extent(&values[own], [u8::MIN, u8::MAX], measure),
+        };
+        (low, high) = (low.min(least), high.max(greatest));
+    }
+    Ok([low, high])
+}
+
+type Extent = std::result::Result<[i128; 2], u32>;
+
 impl<'a> Key<'a> {
     /// Integers are measured, at the cost of a pass, when they must share a word with anything.
-    fn new(column: &'a Column<'a>, is_alone: bool) -> Self {
-        let measure = !is_alone || column.has_nulls();
-        let (mut low, mut high) = (i128::MAX, i128::MIN);
-        for (chunk, _, _) in column.pieces(0..column.rows()) {
-            let [least, greatest] = match &chunk.values {
-                Values::Text { .. } => return Self { column, bits: TEXT_BITS, bias: 0 },
-                Values::F64(_) | Values::F32(_) | Values::Strided { .. } => {
-                    return Self { column, bits: 64, bias: 0 };
-                }
-                Values::I64(values) => extent(values, [i64::MIN, i64::MAX], measure),
-                Values::I32(values) => extent(values, [i32::MIN, i32::MAX], measure),
-                Values::I16(values) => extent(values, [i16::MIN, i16::MAX], measure),
-                Values::I8(values) => extent(values, [i8::MIN, i8::MAX], measure),
-                Values::U64(values) => extent(values, [u64::MIN, u64::MAX], measure),
-                Values::U32(values) => extent(values, [u32::MIN, u32::MAX], measure),
-                Values::U16(values) => extent(values, [u16::MIN, u16::MAX], measure),
-                Values::U8(values) => extent(values, [u8::MIN, u8::MAX], measure),
-            };
-            (low, high) = (low.min(least), high.max(greatest));
+    fn new(column: &'a Column<'a>, is_alone: bool) -> Result<Self> {
+        let rows = 0..column.rows();
+        let [mut low, mut high] = match extent_of(column, rows.clone(), false) {
+            Ok(limits) => limits,
+            Err(bits) => return Ok(Self { column, bits, bias: 0 }),
+        };
+        if !is_alone || column.has_nulls() {
+            let tasks = parallel::pieces(rows, 4 * parallel::grain(1)).collect();
+            let parts = parallel::map(tasks, |own| Ok(extent_of(column, own, true)))?;
+            [low, high] = parts
+                .into_iter()
+                .flatten()
+                .fold([high, low], |all, own| [all[0].min(own[0]), all[1].max(own[1])]);
         }
         let (low, high) = if low > high { (0, 0) } else { (low, high) };
         let bias = i128::from(column.has_nulls()) - low;
-        Self { column, bits: (high + bias).max(1).ilog2() + 1, bias }
+        Ok(Self { column, bits: (high + bias).max(1).ilog2() + 1, bias })
     }
 
     #[inline(always)]
@@ -156,8 +202,12 @@ fn digest(earlier: u128, word: u128) -> u128 {
 pub struct Keys<'a>(Vec<Key<'a>>);
 
 impl<'a> Keys<'a> {
-    pub fn new(columns: &'a [Column<'a>]) -> Self {
-        Self(columns.iter().map(|column| Key::new(column, columns.len() == 1)).collect())
+    pub fn new(columns: &'a [Column<'a>]) -> Result<Self> {
+        columns
+            .iter()
+            .map(|column| Key::new(column, columns.len() == 1))
+            .collect::<Result<_>>()
+            .map(Self)
     }
 
     pub fn bits(&self) -> u32 {

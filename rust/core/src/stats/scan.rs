@@ -108,7 +108,8 @@ pub fn scan(rows: &Rows, range: Range<usize>, router: &mut dyn Router) -> Result
     let mut earlier = None;
     if rows.design.rows * layout.width().pow(2) > SMALL_WORK {
         let dense = kernel != Kernel::Sparse;
-        let sums = pass::<f64>(
+        let mut margins = router.is_ungrouped().then(sparse::Margins::default);
+        let mut sums = pass::<f64>(
             rows,
             range.clone(),
             router,
@@ -116,11 +117,12 @@ pub fn scan(rows: &Rows, range: Range<usize>, router: &mut dyn Router) -> Result
             dense,
             #[inline(always)]
             |records, batch| match kernel {
-                Kernel::Sparse => sparse::add(layout, records, batch),
+                Kernel::Sparse => sparse::add(layout, records, batch, margins.as_mut()),
                 _ if batch.is_one_group => tiles.add(records, batch),
                 _ => scatter::add_dense(records, batch),
             },
         )?;
+        margins.unwrap_or_default().join(layout.width(), &mut sums.records);
         let (stats, doubtful) = sums.finish();
         if doubtful.is_empty() {
             return Ok(stats);
@@ -138,7 +140,7 @@ pub fn scan(rows: &Rows, range: Range<usize>, router: &mut dyn Router) -> Result
         #[inline(always)]
         |records, batch| match kernel {
             Kernel::Tiles => tiles.add_precisely(records, batch),
-            _ => sparse::add(layout, records, batch),
+            _ => sparse::add(layout, records, batch, None),
         },
     )?;
     Ok(sums.finish(earlier))

@@ -58,6 +58,9 @@ fn add_rows<const M: usize, const STRIDE: usize>(
     for (row, &id) in ids.iter().enumerate() {
         let (origin, sums) = records[id as usize].split_at_mut(M - 1);
         let mut values = [1.0; M];
+        if M == 2 {
+            prefetch(columns[1], row + super::Block::ROWS);
+        }
         (1..M).for_each(|column| values[column] = columns[column][row]);
         if sums[0].to_bits() == 0 {
             origin.copy_from_slice(&values[1..]);

@@ -33,20 +33,26 @@ fn run_starts<W: Word>(keys: &Keys, rows: Range<usize>) -> Option<Vec<usize>> {
     let mut starts = Vec::new();
     for own in parallel::pieces(rows, Block::ROWS) {
         keys.read(own.start - 1..own.end, &mut words, &mut scratch);
-        let (mut rises, mut falls) = ([false; Block::ROWS], false);
-        for (rise, (before, word)) in rises.iter_mut().zip(words.iter().zip(&words[1..=own.len()]))
-        {
-            *rise = word > before;
-            falls |= word < before;
-        }
-        if falls {
-            return None;
-        }
-        for (start, rises) in own.step_by(64).zip(rises.chunks(64)) {
-            let mut bits = simd::mask(rises, |rise| rise);
-            while bits != 0 {
-                starts.push(start + bits.trailing_zeros() as usize);
-                bits &= bits - 1;
+        for (start, after) in own.clone().step_by(64).zip(words[1..=own.len()].chunks(64)) {
+            let before = &words[start - own.start..];
+            let mut is_level = true;
+            for &word in after {
+                is_level &= word == before[0];
+            }
+            if is_level {
+                continue;
+            }
+            let mut changes = 0u64;
+            for (offset, (word, before)) in after.iter().zip(before).enumerate() {
+                changes |= u64::from(word != before) << (offset % 64);
+            }
+            while changes != 0 {
+                let offset = changes.trailing_zeros() as usize;
+                if after[offset] < before[offset] {
+                    return None;
+                }
+                starts.push(start + offset);
+                changes &= changes - 1;
             }
         }
     }

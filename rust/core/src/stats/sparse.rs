@@ -30,8 +30,7 @@ fn position(m: usize, i: u32, j: u32) -> u32 {
 #[inline(always)]
 fn open_groups<T: Real>(layout: Layout, records: &mut [T], batch: &Batch, starts: &[usize]) {
     let weights = batch.weights.unwrap_or(batch.entries[0].values);
-    let firsts = if batch.is_one_group { &starts[..1] } else { starts };
-    for (row, &start) in firsts.iter().enumerate() {
+    for (row, &start) in starts.iter().enumerate() {
         if records[start + layout.terms].high() == 0.0 {
             for entry in batch.entries {
                 if let Some(origin) = origin_of(layout, entry) {
@@ -46,10 +45,15 @@ fn open_groups<T: Real>(layout: Layout, records: &mut [T], batch: &Batch, starts
 }
 
 #[inline(always)]
-pub fn add<T: Real>(layout: Layout, records: &mut [T], batch: &Batch) {
+pub fn add<T: Real>(
+    layout: Layout,
+    records: &mut [T],
+    batch: &Batch,
+    mut margins: Option<&mut Margins<T>>,
+) {
     let (m, stride, rows) = (layout.width(), layout.stride(), batch.ids.len());
-    let starts = &mut [0; Block::ROWS][..rows];
-    convert(batch.ids, starts, |id| id as usize * stride);
+    let ids = if batch.is_one_group { &batch.ids[..1] } else { batch.ids };
+    let starts: &[usize] = &ids.iter().map(|&id| id as usize * stride).collect::<Vec<_>>();
     if layout.intercept {
         open_groups(layout, records, batch, starts);
     }
@@ -62,8 +66,7 @@ pub fn add<T: Real>(layout: Layout, records: &mut [T], batch: &Batch) {
                 convert(entry.values, out, |value| T::from(value) - origin);
             }
             Some(origin) => {
-                for (out, (&value, start)) in out.iter_mut().zip(entry.values.iter().zip(&*starts))
-                {
+                for (out, (&value, start)) in out.iter_mut().zip(entry.values.iter().zip(starts)) {
                     *out = T::from(value) - records[start + origin];
                 }
             }
@@ -72,15 +75,19 @@ pub fn add<T: Real>(layout: Layout, records: &mut [T], batch: &Batch) {
     let entries = || batch.entries.iter().zip(centred.chunks_exact(rows));
     let mut weighted = vec![T::default(); batch.weights.map_or(0, <[f64]>::len)];
     let positions = &mut [0; Block::ROWS][..rows];
-    for (index, (first, mut left)) in entries().enumerate() {
+    for (index, (first, own)) in entries().enumerate() {
+        let mut left = own;
         if let Some(weights) = batch.weights {
             for (out, (&value, &weight)) in weighted.iter_mut().zip(left.iter().zip(weights)) {
                 *out = value * T::from(weight);
             }
             left = &weighted;
         }
+        if let (Some(margins), Place::Varying(columns)) = (&mut margins, first.place) {
+            margins.add(m, columns, [left, own], entries());
+        }
         let added = usize::from(layout.intercept && !batch.is_one_group);
-        for (second, right) in entries().skip(index.max(added)) {
+        for (other, (second, right)) in entries().enumerate().skip(index.max(added)) {
             match (first.place, second.place) {
                 (Place::Fixed(i), Place::Fixed(j)) if batch.is_one_group => {
                     let sum = &mut records[starts[0] + position(m, i as u32, j as u32) as usize];
@@ -90,6 +97,10 @@ pub fn add<T: Real>(layout: Layout, records: &mut [T], batch: &Batch) {
                 (Place::Fixed(i), Place::Fixed(j)) => {
                     positions.fill(position(m, i as u32, j as u32))
                 }
+                (Place::Varying(_), Place::Varying(_)) if margins.is_some() && other == index => {
+                    continue;
+                }
+                (Place::Fixed(_), _) | (_, Place::Fixed(_)) if margins.is_some() => continue,
                 (Place::Fixed(i), Place::Varying(others))
                 | (Place::Varying(others), Place::Fixed(i)) => {
                     convert(others, positions, |j| position(m, i as u32, j));
@@ -100,11 +111,73 @@ pub fn add<T: Real>(layout: Layout, records: &mut [T], batch: &Batch) {
                     }
                 }
             }
-            let places = starts.iter().zip(&*positions);
-            for ((start, &position), (&a, &b)) in places.zip(left.iter().zip(right)) {
-                if position != Block::NOWHERE {
-                    let sum = &mut records[start + position as usize];
-                    *sum = *sum + a * b;
+            let products = positions.iter().zip(left.iter().zip(right));
+            if batch.is_one_group {
+                let record = &mut records[starts[0]..][..stride];
+                for (&position, (&a, &b)) in products {
+                    add_at(record, position, a * b);
+                }
+            } else {
+                for (&start, (&position, (&a, &b))) in starts.iter().zip(products) {
+                    add_at(&mut records[start..][..stride], position, a * b);
+                }
+            }
+        }
+    }
+}
+
+#[inline(always)]
+fn add_at<T: Real>(record: &mut [T], position: u32, product: T) {
+    if let Some(sum) = record.get_mut(position as usize) {
+        *sum = *sum + product;
+    }
+}
+
+/// Each dummy column's products with itself and the fixed columns, when all rows are one group.
+/// They are summed side by side, where a row touches one cache line, and join the record at the end.
+#[derive(Default)]
+pub struct Margins<T> {
+    fixed: Vec<u32>,
+    /// For each four partners, and then for each column; the last takes the baselines.
+    sums: Vec<[T; 4]>,
+}
+
+impl<T: Real> Margins<T> {
+    #[inline(always)]
+    fn add<'a>(
+        &mut self,
+        m: usize,
+        columns: &[u32],
+        [weighted, own]: [&[T]; 2],
+        entries: impl Iterator<Item = (&'a Entry<'a>, &'a [T])>,
+    ) where
+        T: 'a,
+    {
+        let (rows, mut partners) = (columns.len(), vec![own]);
+        self.fixed.clear();
+        for (entry, values) in entries {
+            if let Place::Fixed(column) = entry.place {
+                self.fixed.push(column as u32);
+                partners.push(values);
+            }
+        }
+        self.sums.resize(partners.len().div_ceil(4) * m, [T::default(); 4]);
+        for (four, sums) in partners.chunks(4).zip(self.sums.chunks_exact_mut(m)) {
+            let four = [0, 1, 2, 3].map(|lane| &four[lane.min(four.len() - 1)][..rows]);
+            for (row, (&column, &weighted)) in columns.iter().zip(weighted).enumerate() {
+                for (sum, partner) in sums[(column as usize).min(m - 1)].iter_mut().zip(four) {
+                    *sum = *sum + weighted * partner[row];
+                }
+            }
+        }
+    }
+
+    pub fn join(self, m: usize, record: &mut [T]) {
+        for (four, sums) in self.sums.chunks_exact(m).enumerate() {
+            for (sums, column) in sums[..m - 1].iter().zip(0..) {
+                let partners = [&column].into_iter().chain(&self.fixed).skip(4 * four);
+                for (&sum, &partner) in sums.iter().zip(partners) {
+                    add_at(record, position(m, column, partner), sum);
                 }
             }
         }
