@@ -37,14 +37,35 @@ pub fn mask<T: Copy>(values: &[T], test: impl Fn(T) -> bool) -> u64 {
 /// Tables larger than this miss the cache often enough to be worth prefetching.
 pub const CACHE_BYTES: usize = 1 << 19;
 
+/// How many rows ahead of a short loop its table entries are fetched. Asking for a whole block's
+/// at once is slower.
+pub const LOOKAHEAD: usize = 40;
+
 /// Asks for the cache line of `values[index]`, which may be out of bounds.
 #[inline(always)]
 pub fn prefetch<T>(values: &[T], index: usize) {
-    let address = values.as_ptr().wrapping_add(index);
+    prefetch_line(values.as_ptr().wrapping_add(index).cast());
+}
+
+/// The same for every line of a large value.
+#[inline(always)]
+pub fn prefetch_whole<T>(values: &[T], index: usize) {
+    let (start, size) = (values.as_ptr().wrapping_add(index).cast::<i8>(), size_of::<T>());
+    for offset in (0..size).step_by(64) {
+        prefetch_line(start.wrapping_add(offset));
+    }
+    // Any other size may straddle one more line.
+    if !size.is_power_of_two() {
+        prefetch_line(start.wrapping_add(size - 1));
+    }
+}
+
+#[inline(always)]
+fn prefetch_line(address: *const i8) {
     #[cfg(target_arch = "x86_64")]
     // SAFETY: a prefetch is a hint that never faults, whatever the address.
     unsafe {
-        std::arch::x86_64::_mm_prefetch::<{ std::arch::x86_64::_MM_HINT_T0 }>(address.cast());
+        std::arch::x86_64::_mm_prefetch::<{ std::arch::x86_64::_MM_HINT_T0 }>(address);
     }
     #[cfg(not(target_arch = "x86_64"))]
     let _ = address;

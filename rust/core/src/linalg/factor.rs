@@ -115,7 +115,9 @@ pub fn inverse_column<T: Real>(m: usize, factor: &[T], j: usize, out: &mut [T]) 
         if !entries.is_empty() {
             let mut lanes = [T::default(); 8];
             for (entries, known) in entries.iter().zip(known) {
-                (0..8).for_each(|lane| lanes[lane] = lanes[lane] - entries[lane] * known[lane]);
+                for lane in 0..8 {
+                    lanes[lane] = lanes[lane] - entries[lane] * known[lane];
+                }
             }
             let half: [T; 4] = std::array::from_fn(|lane| lanes[lane] + lanes[lane + 4]);
             sum = (half[0] + half[2]) + (half[1] + half[3]);

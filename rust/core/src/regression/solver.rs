@@ -12,6 +12,9 @@ const COLLINEAR_SPREAD: f64 = 1e-11;
 /// ...or beside the size of the values, which is to say within their rounding.
 const COLLINEAR_SIZE: f64 = 1e-15;
 
+/// From this many terms on, SIMD pays for a call that is not inlined.
+const WIDE: usize = 16;
+
 /// Buffers in one precision.
 struct Workspace<T> {
     factor: Vec<T>,
@@ -69,16 +72,20 @@ impl<'a> Solver<'a> {
     #[inline(always)]
     pub fn solve(&mut self, p: usize, group: Group) -> Posterior {
         match group.low {
-            None => self.update.run(p, group, &mut self.fast),
-            Some(_) => self.solve_precisely(group),
+            None if p < WIDE => self.update.run(p, group, &mut self.fast),
+            _ => self.solve_with_simd(group),
         }
     }
 
     #[inline(never)]
-    fn solve_precisely(&mut self, group: Group) -> Posterior {
+    fn solve_with_simd(&mut self, group: Group) -> Posterior {
+        let p = self.update.layout.terms;
         crate::simd::dispatch(
             #[inline(always)]
-            || self.update.run(self.update.layout.terms, group, &mut self.precise),
+            || match group.low {
+                None => self.update.run(p, group, &mut self.fast),
+                Some(_) => self.update.run(p, group, &mut self.precise),
+            },
         )
     }
 

@@ -7,7 +7,7 @@ use super::hashed::Hashed;
 use super::keys::{Keys, Word};
 use super::scan::{LONG_RUN, Router, Routes};
 use crate::column::convert;
-use crate::simd::{self, prefetch};
+use crate::simd::{self, LOOKAHEAD, prefetch, prefetch_whole};
 
 /// The id of a row whose word was not at the first place looked.
 const UNKNOWN: u32 = u32::MAX;
@@ -92,9 +92,6 @@ impl<'a, W: Word> Index<'a, W> {
         self.glance(words, ids);
         let mut unknown = [0; Block::ROWS];
         let count = select(ids, |id| id == UNKNOWN, &mut unknown);
-        for &index in &unknown[..count] {
-            prefetch(self.hashed.buckets(), self.hashed.home(words[usize::from(index)]) + 1);
-        }
         for index in unknown[..count].iter().map(|&index| usize::from(index)) {
             ids[index] = self.find(words[index], row_of(index));
         }
@@ -166,10 +163,16 @@ fn select<T: Copy>(
 /// Replaces each place in `table` by the id that `read` finds there, plus one; zero is [`UNKNOWN`].
 #[inline(always)]
 fn fetch<T>(table: &[T], places: &mut [u32], read: impl Fn(usize, &T) -> u32) {
+    let mut done = 0;
     if size_of_val(table) > simd::CACHE_BYTES {
-        places.iter().for_each(|&place| prefetch(table, place as usize));
+        places.iter().take(LOOKAHEAD).for_each(|&place| prefetch(table, place as usize));
+        done = places.len().saturating_sub(LOOKAHEAD);
+        for row in 0..done {
+            prefetch_whole(table, places[row + LOOKAHEAD] as usize);
+            places[row] = read(row, &table[places[row] as usize]).wrapping_sub(1);
+        }
     }
-    for (row, place) in places.iter_mut().enumerate() {
+    for (row, place) in (done..).zip(&mut places[done..]) {
         *place = read(row, &table[*place as usize]).wrapping_sub(1);
     }
 }

@@ -198,12 +198,15 @@ fn is_ill_conditioned(m: usize, packed: &[f64], scratch: &mut [f64]) -> bool {
     const RESPONSE_LIMIT: f64 = 1e6;
     let (squares, inverse) = scratch.split_at_mut(m);
     factor::column_squares(m, packed, squares);
-    (1..m).any(|j| {
+    for j in 1..m {
         let pivot = packed[factor::diagonal(m, j)];
         factor::inverse_column(m, packed, j, inverse);
         let limit = if j + 1 == m { RESPONSE_LIMIT } else { TERM_LIMIT };
-        pivot > 0.0 && factor::cancelled(&inverse[..=j], squares) / limit > pivot
-    })
+        if pivot > 0.0 && factor::cancelled(&inverse[..=j], squares) / limit > pivot {
+            return true;
+        }
+    }
+    false
 }
 
 /// Work of up to this many multiplications is done in double-double outright.

@@ -2,7 +2,7 @@
 
 use super::scan::Batch;
 use crate::linalg::factor;
-use crate::simd::{self, prefetch};
+use crate::simd::{self, LOOKAHEAD, prefetch, prefetch_whole};
 
 /// The widest model with a kernel of its own.
 pub const MAX_UNROLLED: usize = 12;
@@ -21,16 +21,6 @@ pub fn add_dense(records: &mut [f64], batch: &Batch) {
 }
 
 fn add_unrolled<const M: usize, const STRIDE: usize>(records: &mut [f64], batch: &Batch) {
-    if size_of_val(records) > simd::CACHE_BYTES {
-        for &id in batch.ids {
-            // A record that is not a power of two long may straddle one more cache line.
-            let last = (!STRIDE.is_power_of_two()).then_some(STRIDE - 1);
-            (0..STRIDE)
-                .step_by(8)
-                .chain(last)
-                .for_each(|offset| prefetch(records, id as usize * STRIDE + offset));
-        }
-    }
     let records = records.as_chunks_mut::<STRIDE>().0;
     match batch.weights.map(|all| &all[..batch.ids.len()]) {
         None => simd::dispatch(
@@ -55,7 +45,12 @@ fn add_rows<const M: usize, const STRIDE: usize>(
     for (column, entry) in columns.iter_mut().zip(&batch.entries[..M]) {
         *column = &entry.values[..ids.len()];
     }
+    let ahead = if size_of_val(records) > simd::CACHE_BYTES { ids } else { &[] };
+    ahead.iter().take(LOOKAHEAD).for_each(|&id| prefetch_whole(records, id as usize));
     for (row, &id) in ids.iter().enumerate() {
+        if let Some(&later) = ahead.get(row + LOOKAHEAD) {
+            prefetch_whole(records, later as usize);
+        }
         let (origin, sums) = records[id as usize].split_at_mut(M - 1);
         let mut values = [1.0; M];
         if M == 2 {

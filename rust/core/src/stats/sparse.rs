@@ -8,6 +8,7 @@ use super::scan::Batch;
 use super::{Block, Layout};
 use crate::column::convert;
 use crate::linalg::{Real, factor, sum_in_lanes};
+use crate::simd::prefetch;
 
 /// The place in a record of the origin from which `entry` is measured, if it has one.
 #[inline(always)]
@@ -84,7 +85,7 @@ pub fn add<T: Real>(
             left = &weighted;
         }
         if let (Some(margins), Place::Varying(columns)) = (&mut margins, first.place) {
-            margins.add(m, columns, [left, own], entries());
+            margins.add(m, (columns, first.values), [left, own], entries());
         }
         let added = usize::from(layout.intercept && !batch.is_one_group);
         for (other, (second, right)) in entries().enumerate().skip(index.max(added)) {
@@ -147,24 +148,27 @@ impl<T: Real> Margins<T> {
     fn add<'a>(
         &mut self,
         m: usize,
-        columns: &[u32],
+        (columns, source): (&[u32], &[f64]),
         [weighted, own]: [&[T]; 2],
         entries: impl Iterator<Item = (&'a Entry<'a>, &'a [T])>,
     ) where
         T: 'a,
     {
-        let (rows, mut partners) = (columns.len(), vec![own]);
+        let (rows, mut partners) = (columns.len(), vec![(source, own)]);
         self.fixed.clear();
         for (entry, values) in entries {
             if let Place::Fixed(column) = entry.place {
                 self.fixed.push(column as u32);
-                partners.push(values);
+                partners.push((entry.values, values));
             }
         }
         self.sums.resize(partners.len().div_ceil(4) * m, [T::default(); 4]);
         for (four, sums) in partners.chunks(4).zip(self.sums.chunks_exact_mut(m)) {
-            let four = [0, 1, 2, 3].map(|lane| &four[lane.min(four.len() - 1)][..rows]);
+            let four = [0, 1, 2, 3].map(|lane| four[lane.min(four.len() - 1)]);
+            let (sources, four) = (four.map(|own| own.0), four.map(|own| &own.1[..rows]));
             for (row, (&column, &weighted)) in columns.iter().zip(weighted).enumerate() {
+                // The next block's values arrive while this loop is busy.
+                prefetch(sources[row % 4], row + Block::ROWS);
                 for (sum, partner) in sums[(column as usize).min(m - 1)].iter_mut().zip(four) {
                     *sum = *sum + weighted * partner[row];
                 }

@@ -2,7 +2,7 @@
 
 use super::{Layout, LowParts, Stats, is_ill_conditioned};
 use crate::linalg::{DoubleDouble, Real, factor};
-use crate::simd::unrolled;
+use crate::simd::{self, unrolled};
 
 /// Observations, and a sum of logs kept as a running product so that a row rarely needs a log.
 #[derive(Clone, Copy)]
@@ -102,15 +102,27 @@ impl<T: Real> Sums<T> {
 }
 
 impl Sums<f64> {
+    #[inline(always)]
+    fn find_doubtful(&mut self, m: usize, doubtful: &mut Vec<u32>) {
+        self.factorise(
+            m,
+            #[inline(always)]
+            |group, packed, lost, scratch| {
+                if lost || is_ill_conditioned(m, packed, scratch) {
+                    doubtful.push(group as u32);
+                }
+            },
+        );
+    }
+
     /// The statistics, and the groups among them that need double-double.
     pub fn finish(mut self) -> (Stats, Vec<u32>) {
         let mut doubtful = Vec::new();
         let m = self.layout.width();
-        unrolled!(m in [2 3 4 5 6] => self.factorise(m, #[inline(always)] |group, packed, lost, scratch| {
-            if lost || is_ill_conditioned(m, packed, scratch) {
-                doubtful.push(group as u32);
-            }
-        }));
+        simd::dispatch(
+            #[inline(always)]
+            || unrolled!(m in [2 3 4 5 6] => self.find_doubtful(m, &mut doubtful)),
+        );
         let (layout, tallies, low) = (self.layout, self.tallies(), LowParts::default());
         (Stats { layout, records: self.records, tallies, low }, doubtful)
     }
@@ -120,7 +132,7 @@ impl Sums<DoubleDouble> {
     /// Replaces the `groups` of `stats`, in ascending order, by these; with no `stats`, all are new.
     pub fn finish(mut self, earlier: Option<(Stats, Vec<u32>)>) -> Stats {
         let (layout, stride) = (self.layout, self.layout.stride());
-        crate::simd::dispatch(
+        simd::dispatch(
             #[inline(always)]
             || self.factorise(layout.width(), |_, _, _, _| ()),
         );
