@@ -88,15 +88,15 @@ def contrast(fit: Fit, weights: Contrasts, level: float, value: float) -> pl.Dat
     names, matrix = _contrast_matrix(weights, fit.terms)
     if not math.isfinite(number(value, "value")):
         raise ValueError(f"value must be finite, got {value}")
-    columns = fit._model.combinations(matrix.ravel(), [value] * len(names), probability(level))
-    return fit._term_table(columns[:-1], names)
+    columns = fit._model.tails((matrix.ravel(), [value] * len(names)), probability(level))
+    return fit._term_table(columns[2:] + columns[:2], names)
 
 
 def tail_probabilities(fit: Fit, value: Any) -> pl.DataFrame:
     terms = fit._specification.terms
 
     def tails(points: list[float]) -> list[pl.Series]:
-        return fit._model.combinations(np.eye(len(terms)).ravel(), points, 0.5)[4:6]
+        return fit._model.tails((np.eye(len(terms)).ravel(), points))
 
     points = per_term(checked_per_term(value, "value", positive=False), terms, "value")
     below, above = tails([number(point, "value") for point in points])

@@ -68,6 +68,10 @@ def run_ids(keys: pl.DataFrame) -> npt.NDArray[np.uint32]:
     return ids.to_series().to_numpy()
 
 
+def run_starts(ids: npt.NDArray[np.uint32]) -> npt.NDArray[np.intp]:
+    return np.flatnonzero(np.diff(ids, prepend=-1))
+
+
 def distinct(keys: pl.DataFrame) -> tuple[pl.DataFrame, npt.NDArray[np.uint32]]:
     """The sorted distinct keys, and each row's position among them."""
     order = sort_order(keys)
@@ -75,7 +79,7 @@ def distinct(keys: pl.DataFrame) -> tuple[pl.DataFrame, npt.NDArray[np.uint32]]:
     ids = run_ids(ordered)
     positions = np.empty_like(ids)
     positions[slice(None) if order is None else order.to_numpy()] = ids
-    return gathered(ordered, pl.Series(np.flatnonzero(np.diff(ids, prepend=-1)))), positions
+    return gathered(ordered, pl.Series(run_starts(ids))), positions
 
 
 def aligned(

@@ -47,7 +47,11 @@ def call_checked(function: str, inputs: Sequence[Input], **kwargs: Any) -> pl.Ex
 
 def usable(inputs: Sequence[Input], others: str = "multipliers") -> list[pl.Expr]:
     """Each input as checked Float64, null wherever its row is dropped. The response is first."""
-    return [call_checked("usable", inputs, others=others, pick=pick) for pick in range(len(inputs))]
+    exprs = [call_checked("usable", inputs, others=others, pick=x) for x in range(len(inputs))]
+    if len(inputs) == 1 and inputs[0].domain == "real" and inputs[0].expr.meta.is_column():
+        # Only the dtype can be wrong, and that is checked when the plugin is asked for its own.
+        return [inputs[0].expr.cast(pl.dtype_of(exprs[0]), strict=False)]
+    return exprs
 
 
 def add_parameter(

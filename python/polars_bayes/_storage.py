@@ -36,9 +36,11 @@ _PART_TYPES = (np.float64, np.float64, np.uint32, np.float64)
 _READ_ERRORS = (pl.exceptions.PolarsError, pl.exceptions.PanicException, OSError)
 
 
-def _checksum(content: bytes | bytearray) -> tuple[slice, bytes]:
-    """Where the checksum stands in a file, and the CRC-32 of the file with zeros there."""
-    start = content.rfind(_CHECKSUM_MARK) + len(_CHECKSUM_MARK)
+def _checksum(content: bytes) -> tuple[slice, bytes] | None:
+    """Where the checksum stands in a file, if it has one, and the CRC-32 with zeros there."""
+    if (mark := content.rfind(_CHECKSUM_MARK)) < 0:
+        return None
+    start = mark + len(_CHECKSUM_MARK)
     place, view = slice(start, start + len(_BLANK_CHECKSUM)), memoryview(content)
     crc = zlib.crc32(view[place.stop :], zlib.crc32(_BLANK_CHECKSUM, zlib.crc32(view[:start])))
     return place, f"{crc:08x}".encode()
@@ -49,21 +51,15 @@ def _table(specification: Specification, groups: Groups) -> pl.DataFrame:
     width = len(specification.terms)
     size = (width + 1) * (width + 2) // 2
     records = records.reshape(-1, width + size)
-    has_low = pl.Series([], dtype=pl.UInt32).extend_constant(None, len(records))
-
-    def lists(name: str, values: Any) -> pl.Series:
-        flat = pl.Series(name, np.ascontiguousarray(values).ravel())
-        return flat.reshape((len(values), values.shape[1])).arr.to_list()
-
-    columns = [
+    position = pl.repeat(None, len(records), dtype=pl.UInt32, eager=True)
+    position.scatter(precise, np.arange(len(precise)))
+    table = pl.DataFrame({_ORIGIN: records[:, :width], _FACTOR: records[:, width:]})
+    columns = table.select(
         pl.Series(_N, tallies[::2]),
         pl.Series(_LOG_WEIGHTS, tallies[1::2]),
-        lists(_ORIGIN, records[:, :width]),
-        lists(_FACTOR, records[:, width:]),
-        lists(_LOW, low.reshape(-1, size)).gather(
-            has_low.scatter(precise, np.arange(len(precise)))
-        ),
-    ]
+        pl.all().arr.to_list(),
+        pl.lit(pl.Series(_LOW, low.reshape(-1, size))).arr.to_list().gather(position),
+    ).get_columns()
     return _keys.with_keys(groups.keys, specification.by, columns)
 
 
@@ -96,13 +92,14 @@ def save(
     _table(specification, groups).write_parquet(
         buffer, metadata=metadata, compression="snappy", statistics=False
     )
-    content = bytearray(buffer.getbuffer())
-    place, checksum = _checksum(content)
+    found = _checksum(buffer.getvalue())
+    assert found is not None
+    content, (place, checksum) = buffer.getbuffer(), found
     content[place] = checksum
     _replace(Path(path).expanduser().resolve(), content)
 
 
-def _replace(path: Path, content: bytearray) -> None:
+def _replace(path: Path, content: memoryview) -> None:
     temporary = path.with_name(f".{os.urandom(8).hex()}.partial")
     try:
         with temporary.open("xb") as file:
@@ -121,8 +118,8 @@ def _replace(path: Path, content: bytearray) -> None:
 def _metadata(content: bytes, path: Path) -> dict[str, str]:
     """The metadata of a whole, undamaged file in a format that this release reads."""
     # The checksum comes first, because Parquet readers are not safe on damaged bytes.
-    place, checksum = _checksum(content)
-    if _CHECKSUM_MARK in content and content[place] != checksum:
+    checksum = _checksum(content)
+    if checksum and content[checksum[0]] != checksum[1]:
         raise ValueError(
             f"'{path}' fails its checksum: it is truncated or damaged, or was rewritten by "
             "another program or in a newer format"
@@ -140,7 +137,7 @@ def _metadata(content: bytes, path: Path) -> dict[str, str]:
             f"'{path}' is a fit in format {metadata[_FORMAT_KEY]}, newer than format {FORMAT} that "
             f"polars-bayes {_core.__version__} reads; upgrade polars-bayes"
         )
-    if _CHECKSUM_MARK not in content:
+    if checksum is None:
         raise ValueError(f"'{path}' is damaged: it has no checksum")
     return metadata
 
@@ -150,7 +147,7 @@ def load(path: str | os.PathLike[str]) -> tuple[Specification, priors.Prior, Gro
     content = path.read_bytes()
     metadata = _metadata(content, path)
     try:
-        return _rebuilt(json.loads(metadata[_MODEL_KEY]), pl.read_parquet(io.BytesIO(content)))
+        return _rebuilt(json.loads(metadata[_MODEL_KEY]), pl.read_parquet(content))
     except (*_READ_ERRORS, ValueError, TypeError, LookupError, AttributeError) as error:
         raise ValueError(f"'{path}' is not a valid saved fit: {error}") from error
 

@@ -70,8 +70,8 @@ def compare(
     names = key_names([*key_names(by), arm])
     keys, posteriors = _sorted_by_key(frame, column, names)
     arms, segment_keys = keys.to_series(-1), keys.drop(keys.columns[-1])
-    segments = _keys.run_ids(segment_keys) if len(names) > 1 else np.zeros(keys.height)
-    bounds = np.append(np.flatnonzero(np.diff(segments, prepend=-1)), keys.height)
+    segments = _keys.run_ids(segment_keys) if len(names) > 1 else np.zeros(keys.height, np.uint32)
+    bounds = np.append(_keys.run_starts(segments), keys.height)
     if (most := np.diff(bounds).max(initial=0)) > MAX_ARMS:
         raise ValueError(f"a segment has {most:,} values of arm '{arm}'; the limit is {MAX_ARMS:,}")
     is_control = (

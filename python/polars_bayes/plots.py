@@ -200,7 +200,7 @@ def plot_prior_posterior(fit: Fit, terms: Sequence[str] | None = None) -> Chart:
             index = fit.terms.index(term)
             x = np.linspace(lower[index], upper[index], _POINTS)
             weights = np.tile(np.eye(len(fit.terms))[index], _POINTS)
-            density = source.combinations(weights, x.tolist(), 0.5)[-1]
+            (density,) = source.densities((weights, x.tolist()))
             curves.append(pl.DataFrame({"term": term, "model": model, "x": x, "density": density}))
     areas = _areas(
         pl.concat(curves), None, _model_colour(["prior", "posterior"]), width=220, height=140

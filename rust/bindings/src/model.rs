@@ -3,7 +3,7 @@
 use numpy::{IntoPyArray, PyArray1, PyReadonlyArray1};
 use polars::prelude::Series;
 use polars_bayes_core::conjugate::SUMMARY_FIELDS;
-use polars_bayes_core::regression::{self, NewRows, Prediction, Status};
+use polars_bayes_core::regression::{self, NewRows, Prediction, Question, Status};
 use polars_bayes_core::stats::digests;
 use polars_bayes_core::table::Table;
 use pyo3::prelude::*;
@@ -20,6 +20,10 @@ pub struct Model {
     stats: Py<Stats>,
     prior: Py<RegressionPrior>,
 }
+
+/// Linear combinations: their weights, row after row, and a point for each.
+#[derive(FromPyObject)]
+pub struct Combinations<'py>(PyReadonlyArray1<'py, f64>, Vec<f64>);
 
 /// New rows: their description, their columns, their number and the group of each.
 #[derive(FromPyObject)]
@@ -60,6 +64,17 @@ impl Model {
         ask: impl FnOnce(regression::Model) -> polars_bayes_core::Result<Table> + Send,
     ) -> PyResult<Vec<PySeries>> {
         detached(py, || exported(ask(self.core()?)?, names))
+    }
+
+    fn for_combinations(
+        &self,
+        py: Python,
+        Combinations(weights, points): &Combinations,
+        question: Question,
+        names: &[&str],
+    ) -> PyResult<Vec<PySeries>> {
+        let weights = weights.as_slice()?;
+        self.table(py, names, |model| model.combinations(weights, points, question))
     }
 
     fn for_rows(
@@ -110,18 +125,21 @@ impl Model {
         self.table(py, &["dic", "pd", "log_evidence"], |model| model.criteria())
     }
 
-    fn combinations(
+    fn densities(&self, py: Python, forms: Combinations) -> PyResult<Vec<PySeries>> {
+        self.for_combinations(py, &forms, Question::Density, &["density"])
+    }
+
+    /// With a `level`, the summary of each combination follows its two tails.
+    #[pyo3(signature = (forms, level=None))]
+    fn tails(
         &self,
         py: Python,
-        weights: PyReadonlyArray1<f64>,
-        points: Vec<f64>,
-        level: f64,
+        forms: Combinations,
+        level: Option<f64>,
     ) -> PyResult<Vec<PySeries>> {
-        let (weights, names) = (
-            weights.as_slice()?,
-            ["mean", "sd", "lower", "upper", "prob_below", "prob_above", "density"],
-        );
-        self.table(py, &names, |model| model.combinations(weights, &points, level))
+        let question = level.map_or(Question::Tails, |level| Question::TailsAndInterval { level });
+        let names = [&["prob_below", "prob_above"], &SUMMARY_FIELDS[1..]].concat();
+        self.for_combinations(py, &forms, question, &names)
     }
 
     fn covariance<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyArray1<f64>>> {

@@ -2,12 +2,9 @@
 
 use std::cell::Cell;
 use std::ops::Range;
-use std::sync::OnceLock;
-use std::sync::atomic::{AtomicBool, Ordering};
-use std::sync::mpsc::{self, RecvTimeoutError};
-use std::time::Duration;
+use std::sync::{Mutex, OnceLock};
+use std::time::{Duration, Instant};
 
-use rayon::prelude::*;
 use rayon::{ThreadPool, ThreadPoolBuilder};
 
 use crate::{Error, Result};
@@ -51,11 +48,13 @@ pub fn threads() -> usize {
     })
 }
 
+const POLL: Duration = Duration::from_millis(50);
+
 thread_local! {
     static SHOULD_STOP: Cell<Option<fn() -> bool>> = const { Cell::new(None) };
 }
 
-/// Runs `work`, polling `should_stop` on this thread whenever it waits for the pool.
+/// Runs `work`, polling `should_stop` on this thread between its tasks.
 pub fn interruptible<R>(should_stop: fn() -> bool, work: impl FnOnce() -> R) -> R {
     let outer = SHOULD_STOP.replace(Some(should_stop));
     let result = work();
@@ -63,7 +62,8 @@ pub fn interruptible<R>(should_stop: fn() -> bool, work: impl FnOnce() -> R) -> 
     result
 }
 
-/// Maps `tasks` in order. A single task runs on the calling thread.
+/// Maps `tasks` in order. The calling thread starts on them at once, and the pool joins in as it
+/// wakes. After an error no task is started, and the first in order is the one returned.
 pub fn map<T: Send, R: Send>(
     tasks: Vec<T>,
     work: impl Fn(T) -> Result<R> + Sync,
@@ -71,31 +71,33 @@ pub fn map<T: Send, R: Send>(
     if tasks.len() <= 1 {
         return tasks.into_iter().map(work).collect();
     }
-    let stopped = AtomicBool::new(false);
-    let run = || {
-        let guarded = |task| match stopped.load(Ordering::Relaxed) {
-            true => Err(Error::Interrupted),
-            false => work(task),
-        };
-        tasks.into_par_iter().with_max_len(1).map(guarded).collect()
-    };
-    let Some(should_stop) = SHOULD_STOP.get() else {
-        return pool().install(run);
-    };
-    let (sender, receiver) = mpsc::channel();
-    pool().in_place_scope(|scope| {
-        scope.spawn(move |_| drop(sender.send(run())));
-        loop {
-            match receiver.recv_timeout(Duration::from_millis(50)) {
-                Ok(result) => return result,
-                Err(RecvTimeoutError::Timeout) if !should_stop() => {}
-                Err(_) => {
-                    stopped.store(true, Ordering::Relaxed);
-                    return Err(Error::Interrupted);
-                }
+    let helpers = threads().min(tasks.len()) - 1;
+    let mut results: Vec<_> = tasks.iter().map(|_| Err(Error::Interrupted)).collect();
+    let queue = Mutex::new(Some(tasks.into_iter().zip(&mut results)));
+    let locked = || queue.lock().expect("no task runs under the lock");
+    let next = || locked().as_mut()?.next();
+    let drain = |should_stop: Option<fn() -> bool>| {
+        let mut polled = Instant::now();
+        while let Some((task, result)) = next() {
+            let stops =
+                should_stop.filter(|_| polled.elapsed() > POLL).is_some_and(|should_stop| {
+                    polled = Instant::now();
+                    should_stop()
+                });
+            if !stops {
+                *result = work(task);
+            }
+            if result.is_err() {
+                locked().take();
             }
         }
-    })
+    };
+    pool().in_place_scope(|scope| {
+        (0..helpers).for_each(|_| scope.spawn(|_| drain(None)));
+        drain(SHOULD_STOP.get());
+    });
+    drop(queue);
+    results.into_iter().collect()
 }
 
 /// Cuts `range` into consecutive pieces of `size`, the last one shorter.

@@ -4,26 +4,29 @@ use std::cell::Cell;
 
 use super::{Distribution, Probability};
 
-const SLOT_BITS: u32 = 15;
+const SET_BITS: u32 = 14;
 
 /// The shapes, the two probabilities, and their standard quantiles.
 type Entry = [[f64; 2]; 3];
 
+/// The entries that share a hash, latest first.
+type Set = [Entry; 4];
+
 thread_local! {
     /// Kept between calls, because Polars hands the plugin one query in many small batches.
-    static SPARE: Cell<Vec<Entry>> = const { Cell::new(Vec::new()) };
+    static SPARE: Cell<Vec<Set>> = const { Cell::new(Vec::new()) };
 }
 
-/// Two fixed quantiles of many distributions, in a direct-mapped cache. The two may be the same.
+/// Two fixed quantiles of many distributions, in a cache. The two may be the same.
 pub struct Describer {
     probabilities: [Probability; 2],
-    entries: Vec<Entry>,
+    entries: Vec<Set>,
 }
 
 impl Describer {
     pub fn new(probabilities: [Probability; 2]) -> Self {
         let spare = SPARE.take();
-        let entries = if spare.is_empty() { vec![[[0.0; 2]; 3]; 1 << SLOT_BITS] } else { spare };
+        let entries = if spare.is_empty() { vec![Set::default(); 1 << SET_BITS] } else { spare };
         Self { probabilities, entries }
     }
 
@@ -36,18 +39,18 @@ impl Describer {
         };
         let bits = shapes[0].to_bits().rotate_left(32) ^ shapes[1].to_bits().rotate_left(12);
         let hash = (bits ^ first.tails.below.to_bits()).wrapping_mul(0x9E37_79B9_7F4A_7C15);
-        let entry = &mut self.entries[(hash >> (64 - SLOT_BITS)) as usize];
+        let set = &mut self.entries[(hash >> (64 - SET_BITS)) as usize];
         let asked = [first.tails.below, second.tails.below];
-        if entry[0] != shapes || entry[1] != asked {
-            let low = distribution.standard_quantile(first);
-            let high = if first.tails == second.tails {
-                low
-            } else {
-                distribution.standard_quantile(second)
-            };
-            *entry = [shapes, asked, [low, high]];
+        for entry in &*set {
+            if entry[0] == shapes && entry[1] == asked {
+                return entry[2];
+            }
         }
-        entry[2]
+        let low = distribution.standard_quantile(first);
+        let high =
+            if first.tails == second.tails { low } else { distribution.standard_quantile(second) };
+        *set = [[shapes, asked, [low, high]], set[0], set[1], set[2]];
+        [low, high]
     }
 
     #[inline(always)]

@@ -16,6 +16,7 @@ pub use new_rows::NewRows;
 pub use posterior::Status;
 pub use predict::Prediction;
 pub use prior::{Gaussian, Prior};
+pub use summary::Question;
 
 use std::ops::Range;
 

@@ -4,8 +4,20 @@ use super::Model;
 use super::posterior::Noise;
 use crate::dist::{Describer, Probability};
 use crate::simd::unrolled;
-use crate::table::Table;
+use crate::table::{self, Table};
 use crate::{Error, Result};
+
+/// What to tell of a linear combination at a point.
+#[derive(Clone, Copy)]
+pub enum Question {
+    Density,
+    /// The probabilities below and above.
+    Tails,
+    /// Those, and then the mean, sd, lower and upper.
+    TailsAndInterval {
+        level: f64,
+    },
+}
 
 impl Model<'_> {
     /// n, mean, sd, lower and upper: a row for each group and term.
@@ -27,16 +39,27 @@ impl Model<'_> {
         })
     }
 
-    /// Mean, sd, lower and upper of each combination (a row of `weights`), and the probabilities
-    /// below and above its entry of `points`, and the density there.
-    pub fn combinations(&self, weights: &[f64], points: &[f64], level: f64) -> Result<Table> {
-        let (p, interval) = (self.terms(), Probability::interval(level)?);
+    /// Answers for each combination (a row of `weights`) at its entry of `points`.
+    pub fn combinations(
+        &self,
+        weights: &[f64],
+        points: &[f64],
+        question: Question,
+    ) -> Result<Table> {
+        let p = self.terms();
         if weights.len() != points.len() * p {
             return Err(Error::Size("each combination needs a weight for every term"));
         }
-        self.table(7, points.len(), |groups, solver, sink| {
-            let (mut describer, mut components) = (Describer::new(interval), Vec::new());
-            let mut form = vec![0.0; p + 1];
+        let (width, interval) = match question {
+            Question::Density => (1, None),
+            Question::Tails => (2, None),
+            Question::TailsAndInterval { level } => (6, Some(Probability::interval(level)?)),
+        };
+        let tasks =
+            table::tasks(self.stats.groups(), self.cost() + 200 * points.len(), points.len());
+        table::build(width, tasks, |groups, sink| {
+            let (mut solver, mut describer) = (self.solver(), interval.map(Describer::new));
+            let (mut form, mut components) = (vec![0.0; p + 1], Vec::new());
             for group in groups {
                 let posterior = solver.solve(p, self.stats.group(group));
                 if let Some(filler) = posterior.status.filler() {
@@ -46,14 +69,17 @@ impl Model<'_> {
                 for (weights, &point) in weights.chunks_exact(p).zip(points) {
                     solver.forms(p).combine(weights, &mut form);
                     let linear = posterior.noise.marginal(&form, 0.0, &mut components);
-                    let [mean, sd, lower, upper] = linear.describe(&mut describer);
-                    let (tails, density) = (
-                        linear.as_distribution().tails(point),
-                        linear.as_distribution().density(point),
-                    );
-                    sink.push(&[mean, sd, lower, upper, tails.below, tails.above, density]);
+                    if let Question::Density = question {
+                        sink.push(&[linear.as_distribution().density(point)]);
+                        continue;
+                    }
+                    let tails = linear.as_distribution().tails(point);
+                    let [mean, sd, lower, upper] =
+                        describer.as_mut().map_or([0.0; 4], |describer| linear.describe(describer));
+                    sink.push(&[tails.below, tails.above, mean, sd, lower, upper]);
                 }
             }
+            Ok(())
         })
     }
 
