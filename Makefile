@@ -7,7 +7,8 @@ DEV := $(BUILD)/dev/bin
 DEMO := $(BUILD)/demo/bin
 WHEELS := $(BUILD)/wheels
 
-.PHONY: demo test lint bench bench-quick bench-scale wheel develop
+.NOTPARALLEL:
+.PHONY: demo test lint bench bench-python bench-core bench-quick bench-scale wheel develop
 
 demo: wheel $(BUILD)/demo/ready
 	$(DEMO)/pip install --quiet --force-reinstall --no-deps $(WHEELS)/*.whl
@@ -27,11 +28,16 @@ lint: $(BUILD)/lint.ready $(BUILD)/test.ready
 	$(DEV)/ruff format --check
 	$(DEV)/mypy
 
-bench: develop $(BUILD)/bench.ready
+bench: bench-python bench-core
+
+bench-python: develop $(BUILD)/bench.ready
 	$(DEV)/python benches/run.py $(ARGS)
 
+bench-core:
+	cargo bench --locked -p polars-bayes-core
+
 bench-quick:
-	$(MAKE) bench ARGS="--quick $(ARGS)"
+	$(MAKE) bench-python ARGS="--quick $(ARGS)"
 
 bench-scale: develop $(BUILD)/bench.ready
 	$(DEV)/python benches/scale.py

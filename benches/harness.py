@@ -29,6 +29,7 @@ class Race:
     atol: float = 1e-8
     also: dict[str, Call] = field(default_factory=dict)
     """Timed and reported, but not what the target is measured against."""
+    close: Call = lambda: None
 
 
 class Case(NamedTuple):
@@ -40,6 +41,9 @@ class Case(NamedTuple):
 
 
 CASES: list[Case] = []
+
+#: The rows at which the survey times each call.
+SIZES = (100, 100_000, 10_000_000)
 
 #: A peer that takes more seconds than this is run only once.
 SLOW = 1.0
@@ -110,6 +114,7 @@ def run(race: Race, budget: float) -> dict[str, Any]:
             times[name] = first
     quick = {name: call for name, call in rivals.items() if name not in times}
     times |= median_times(quick | {"": race.ours}, budget)
+    race.close()
     best = min(race.peers, key=times.__getitem__, default=None)
     return {
         "seconds": times.pop(""),

@@ -70,3 +70,17 @@ def flights() -> pl.DataFrame:
     )
     with zipfile.ZipFile(Path(str(archive))) as files:
         return pl.read_csv(io.BytesIO(files.read("flights.csv")), null_values="NA")
+
+
+def aggregated(rows: int) -> pl.DataFrame:
+    """One row for each group, with its size, mean and variance."""
+    rng = np.random.default_rng(4)
+    n = rng.integers(5, 5000, rows)
+    return pl.DataFrame(
+        {
+            "g": np.arange(rows),
+            "n": n,
+            "mean": rng.binomial(n, 0.2) / n,
+            "var": rng.uniform(1, 2, rows),
+        }
+    )

@@ -10,6 +10,7 @@ import polars as pl
 from scipy import special
 
 Z = 1.959963984540054
+Y = pl.col("y").cast(pl.Float64)
 
 
 def t_quantile(df: np.ndarray) -> np.ndarray:
@@ -104,10 +105,10 @@ def least_squares(gram: np.ndarray, n: np.ndarray) -> dict[str, np.ndarray]:
     }
 
 
-def cross_products(
-    frame: pl.DataFrame, keys: Sequence[str], terms: Sequence[str], weights: str | None = None
-) -> dict[str, Any]:
-    """Regressions from Polars' sums and NumPy's batched inverse; thin groups are dropped."""
+def product_sums(
+    frame: pl.LazyFrame, keys: Sequence[str], terms: Sequence[str], weights: str | None = None
+) -> pl.LazyFrame:
+    """Each group's rows, and the upper triangle of its cross-products."""
     columns = [pl.col(name).cast(pl.Float64) for name in (*terms, "y")]
     left = [pl.col(weights) * x for x in columns] if weights else columns
     sums = [
@@ -116,14 +117,32 @@ def cross_products(
     ]
     sums += [(a * b).sum() for index, a in enumerate(left) for b in columns[index:]]
     named = {f"s{index}": expr for index, expr in enumerate(sums)}
-    query = frame.lazy().drop_nulls([*terms, "y"]).group_by(keys).agg(n=pl.len(), **named)
-    table = query.filter(pl.col("n") > len(terms) + 2).sort(keys).collect()
+    return frame.drop_nulls([*terms, "y"]).group_by(keys).agg(n=pl.len(), **named)
+
+
+def from_cross_products(sums: pl.LazyFrame, keys: Sequence[str], terms: int) -> dict[str, Any]:
+    """Regressions by NumPy's batched inverse; thin groups are dropped."""
+    table = sums.filter(pl.col("n") > terms + 2).sort(keys).collect()
     gram, (rows, others) = (
-        np.empty((table.height, len(columns) + 1, len(columns) + 1)),
-        np.triu_indices(len(columns) + 1),
+        np.empty((table.height, terms + 2, terms + 2)),
+        np.triu_indices(terms + 2),
     )
-    gram[:, rows, others] = gram[:, others, rows] = table.select(list(named)).to_numpy()
+    gram[:, rows, others] = gram[:, others, rows] = table.drop(*keys, "n").to_numpy()
     return least_squares(gram, table["n"].cast(pl.Int64).to_numpy()) | {"keys": table.select(keys)}
+
+
+def cross_products(
+    frame: pl.DataFrame, keys: Sequence[str], terms: Sequence[str], weights: str | None = None
+) -> dict[str, Any]:
+    return from_cross_products(product_sums(frame.lazy(), keys, terms, weights), keys, len(terms))
+
+
+def flat_dic(n: np.ndarray, terms: int, variance: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """DIC and pD under the flat prior."""
+    df = n - terms
+    rate, digamma = variance * df / 2, special.digamma(df / 2)
+    pd = n * (np.log(df / 2 - 1) - digamma) + terms + 2
+    return n * (np.log(2 * np.pi * rate) - digamma) + n + pd, pd
 
 
 def numpy_gram(frame: pl.DataFrame, terms: Sequence[str]) -> dict[str, np.ndarray]:

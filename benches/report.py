@@ -54,11 +54,11 @@ def survey_table(results: list[dict[str, Any]]) -> list[str]:
     lines = ["| Work | Peer | Small | Medium | Large | Peak MB |", "|---|---|--:|--:|--:|--:|"]
     for name in dict.fromkeys(own["name"] for own in results):
         sizes = [own for own in results if own["name"] == name]
-        cells = [f"{duration(own['seconds'])}, {marked(own)}" for own in sizes]
-        cells = cells if len(cells) == 3 else ["", *cells, ""]
-        lines.append(
-            f"| {name} | {sizes[-1]['peer']} | {' | '.join(cells)} | {sizes[-1]['peak_mb']:.0f} |"
-        )
+        cells = [f"{duration(own['seconds'])}, {marked(own)}".rstrip(", ") for own in sizes]
+        if len(cells) == 1:
+            cells = [*cells, "", ""] if sizes[0]["rows"] < 100_000 else ["", *cells, ""]
+        peer, peak = sizes[-1]["peer"] or "", sizes[-1]["peak_mb"]
+        lines.append(f"| {name} | {peer} | {' | '.join(cells)} | {max(peak, 0):.0f} |")
     return lines
 
 

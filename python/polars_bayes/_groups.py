@@ -24,12 +24,15 @@ class Groups(NamedTuple):
             return cls(keys, stats)
         return cls(_keys.gathered(keys, order), stats.take(order.cast(pl.UInt32)))
 
-    def merge(self, other: Groups, by: Sequence[str]) -> Groups:
-        ours, theirs = _keys.aligned(self.keys, other.keys, by)
-        if ours.schema == self.keys.schema and ours.equals(theirs):
-            keys, targets = ours, [np.arange(self.stats.groups, dtype=np.uint32)] * 2
+    @classmethod
+    def merged(cls, parts: Sequence[Groups], by: Sequence[str]) -> Groups:
+        first = stacked = parts[0].keys
+        for part in parts[1:]:
+            stacked = pl.concat(_keys.aligned(stacked, part.keys, by))
+        if all(part.keys.schema == first.schema and part.keys.equals(first) for part in parts[1:]):
+            keys, targets = first, [np.arange(parts[0].stats.groups, dtype=np.uint32)] * len(parts)
         else:
-            keys, positions = _keys.distinct(pl.concat([ours, theirs]))
-            targets = np.split(positions, [ours.height])
+            keys, positions = _keys.distinct(stacked)
+            targets = np.split(positions, np.cumsum([part.keys.height for part in parts[:-1]]))
         count = keys.height if by else 1
-        return Groups(keys, _core.Stats.regroup([self.stats, other.stats], targets, count))
+        return cls(keys, _core.Stats.regroup([part.stats for part in parts], targets, count))

@@ -165,8 +165,8 @@ class Specification:
             )
             return Groups.in_key_order(_keys.gathered(keys, first_rows) if self.by else keys, stats)
 
-        parts = map(summarise, batches(frame, needed, rows.computed, len(rows.sources)))
-        return functools.reduce(lambda total, part: total.merge(part, self.by), parts)
+        parts = map(summarise, batches(frame, needed, rows.computed, len(rows.spec["terms"]) + 1))
+        return functools.reduce(lambda total, part: Groups.merged([total, part], self.by), parts)
 
     def require_same(self, other: Specification) -> None:
         """Refuses, by name, whatever would make the statistics of two fits incompatible."""

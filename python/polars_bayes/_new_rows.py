@@ -4,9 +4,12 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING, Any, NamedTuple
 
+import numpy as np
+import numpy.typing as npt
 import polars as pl
 
 from polars_bayes import _core, _keys
+from polars_bayes._arguments import Seed, draw_count, seed_value
 from polars_bayes._data import IntoFrame, as_frame, collected, schema_of
 from polars_bayes._matching import core_prior
 from polars_bayes._model import Options, usable_rows
@@ -51,6 +54,13 @@ def response_of(rows: NewRows) -> pl.Series:
     spec, columns, _, _ = rows.arguments
     response: pl.Series = columns[spec["response"]]
     return response.alias("response").cast(pl.Float64)
+
+
+def simulate(fit: Fit, rows: NewRows, n: int, seed: Seed) -> npt.NDArray[np.float64]:
+    count = draw_count(n, rows.height + max(rows.keys.height, 1) * (len(fit.terms) + 1))
+    keys = _keys.for_core(rows.keys, by_value=True)
+    values = rows.model.simulate(rows.arguments, count, seed_value(seed), keys)
+    return values.reshape(rows.height, count).T
 
 
 def residuals(fit: Fit, data: IntoFrame) -> pl.Series:

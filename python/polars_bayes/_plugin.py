@@ -29,13 +29,13 @@ class Input(NamedTuple):
         return cls(expression(value, argument, allow_number=True), label(value, argument), domain)
 
 
-def call(function: str, arguments: Sequence[pl.Expr], *, is_elementwise: bool = True, **kwargs: Any) -> pl.Expr:
+def call(function: str, arguments: Sequence[pl.Expr], **kwargs: Any) -> pl.Expr:
     return register_plugin_function(
         plugin_path=_LIBRARY,
         function_name=function,
         args=arguments,
         kwargs=kwargs,
-        is_elementwise=is_elementwise,
+        is_elementwise=True,
         use_abs_path=True,
     )
 

@@ -31,6 +31,7 @@ class Rows:
     ) -> None:
         self.design = design
         self.sources: list[Source] = []
+        self._places: dict[int, int] = {}
         offsets = [source for source in (design.offset, offset) if source is not None]
         offset = (
             as_float(offsets[0]) + as_float(offsets[1])
@@ -55,8 +56,10 @@ class Rows:
     def _add(self, source: Source | None) -> int | None:
         if source is None:
             return None
-        self.sources.append(source)
-        return len(self.sources) - 1
+        if id(source) not in self._places:
+            self._places[id(source)] = len(self.sources)
+            self.sources.append(source)
+        return self._places[id(source)]
 
     @property
     def computed(self) -> int:

@@ -18,6 +18,9 @@ from polars_bayes.fit import SUMMARY_COLUMNS, Fit
 from polars_bayes.formula.learning import Query
 from polars_bayes.priors import Flat, Prior
 
+#: The results that one task merges.
+_FAN_IN = 8
+
 
 def _opened(partition: Any) -> Frame:
     if isinstance(partition, str | os.PathLike):
@@ -79,6 +82,6 @@ def lmb_dask(
     shared = delayed(specification, traverse=False)
     tree = [delayed(_summarise)(part, shared) for part in parts]
     while len(tree) > 1:
-        pairs = zip(tree[::2], tree[1::2], strict=False)
-        tree = [delayed(Groups.merge)(a, b, keys) for a, b in pairs] + tree[len(tree) // 2 * 2 :]
+        starts = range(0, len(tree), _FAN_IN)
+        tree = [delayed(Groups.merged)(tree[start : start + _FAN_IN], keys) for start in starts]
     return Fit(specification, prior, client.compute(tree[0], sync=True))

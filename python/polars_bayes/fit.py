@@ -148,11 +148,9 @@ class Fit:
         self, data: IntoFrame, n: int = 1000, *, seed: Seed = None
     ) -> npt.NDArray[np.float64]:
         """An (n, rows) array of posterior predictive responses for the rows of `data`."""
-        rows = _new_rows.prepare(self, data, "data", is_noisy=True)
-        count = draw_count(n, rows.height + max(rows.keys.height, 1) * (len(self.terms) + 1))
-        keys = _keys.for_core(rows.keys, by_value=True)
-        values = rows.model.simulate(rows.arguments, count, seed_value(seed), keys)
-        return values.reshape(rows.height, count).T
+        return _new_rows.simulate(
+            self, _new_rows.prepare(self, data, "data", is_noisy=True), n, seed
+        )
 
     def residuals(self, data: IntoFrame) -> pl.Series:
         """The response less its posterior mean, for each row of `data`."""
@@ -196,7 +194,7 @@ class Fit:
         return self._merged(other._groups)
 
     def _merged(self, groups: Groups) -> Fit:
-        return Fit(self._specification, self.prior, self._groups.merge(groups, self.by))
+        return Fit(self._specification, self.prior, Groups.merged([self._groups, groups], self.by))
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Writes the fit as one Parquet file, replacing any old one only once it is complete."""

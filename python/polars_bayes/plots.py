@@ -6,10 +6,19 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
+import numpy.typing as npt
 import polars as pl
 
 from polars_bayes import _checks, _keys, _new_rows, summaries
-from polars_bayes._arguments import IntoKeys, Seed, column, key_names, optional_module
+from polars_bayes._arguments import (
+    IntoKeys,
+    Seed,
+    column,
+    draw_count,
+    key_names,
+    optional_module,
+    seed_value,
+)
 from polars_bayes._data import IntoFrame, collected
 from polars_bayes._matching import require_terms
 from polars_bayes.expressions import quantile, query
@@ -215,15 +224,24 @@ def plot_predictive_check(fit: Fit, data: IntoFrame, *, n: int = 30, seed: Seed 
     alt = _altair()
     observed = _new_rows.response_of(
         _new_rows.prepare(fit, data, "data", is_noisy=False, has_response=True)
-    )
-    values = np.vstack([fit.simulate(data, n, seed=seed), observed.to_numpy()])
-    values = values[:, np.isfinite(values).all(axis=0)]
-    if not values.size:
+    ).to_numpy()
+    rows, count = _new_rows.prepare(fit, data, "data", is_noisy=True), draw_count(n, 101)
+    rng = np.random.default_rng(seed_value(seed))
+    is_usable = np.isfinite(observed) & np.isfinite(_new_rows.simulate(fit, rows, 1, rng)[0])
+    if not is_usable.any():
         raise ValueError("data has no usable rows")
-    shares = np.linspace(0, 1, min(101, values.shape[1]))
+    shares = np.linspace(0, 1, min(101, int(is_usable.sum())))
+
+    def quantiles(values: npt.NDArray[np.float64]) -> npt.NDArray[np.float64]:
+        # Sorting first is several times faster than the selections of `quantile`.
+        ordered = np.sort(values[is_usable])
+        return np.asarray(np.interp(shares * (len(ordered) - 1), np.arange(len(ordered)), ordered))
+
+    # One data set at a time, so that memory does not grow with n.
+    curves = [quantiles(_new_rows.simulate(fit, rows, 1, rng)[0]) for _ in range(count)]
     lines = pl.DataFrame(
         {
-            "x": np.quantile(values, shares, axis=1).T.ravel(),
+            "x": np.concatenate([*curves, quantiles(observed)]),
             "share": np.tile(shares, n + 1),
             "set": np.repeat(np.arange(n + 1), len(shares)),
             "source": np.repeat(["simulated"] * n + ["observed"], len(shares)),

@@ -123,6 +123,7 @@ class Design:
 
     def entries(self) -> list[Entry]:
         entries, first = [], int(self.formula.intercept)
+        shared: dict[tuple[Node, ...], pl.Expr | None] = {}
         for coding in self._codings:
             cells: pl.Expr | None = None
             places: list[int | None] = [first]
@@ -140,6 +141,8 @@ class Design:
                     ]
                     places = [_shifted(place, shift) for shift in shifts for place in places]
                 stride *= len(own)
+            factors = tuple(node for node in coding if isinstance(self.variables[node], Factor))
+            cells = shared.setdefault(factors, cells)
             for choice in itertools.product(*numerics):
                 values = _combined([source for source, _ in choice], "mul")
                 shift = sum(shift for _, shift in choice)

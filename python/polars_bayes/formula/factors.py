@@ -6,7 +6,7 @@ from typing import NamedTuple, TypeAlias
 
 import polars as pl
 
-from polars_bayes._plugin import call
+from polars_bayes import _core
 
 Level: TypeAlias = str | int | float | bool
 
@@ -22,10 +22,6 @@ def as_levels(values: pl.Series) -> list[Level]:
     if values.dtype.is_numeric():
         return [int(x) if x.is_integer() and abs(x) < 2**53 else x for x in values.cast(pl.Float64)]
     return values.cast(pl.String).to_list()
-
-
-def _positions(values: pl.Expr, levels: pl.Series) -> pl.Expr:
-    return call("position", [values, pl.lit(levels)], is_elementwise=False)
 
 
 class Factor(NamedTuple):
@@ -51,22 +47,28 @@ class Factor(NamedTuple):
         if is_text == (self.dtype.is_numeric() or self.dtype == pl.Boolean):
             kind = "text" if is_text else "numbers or Booleans"
             raise TypeError(f"{self.subject} has {kind} for levels, but is {self.dtype} here")
-        if isinstance(self.dtype, pl.Enum):
-            if self.dtype.categories.equals(pl.Series(self.names)):
-                return self.values.to_physical()
-            known = pl.Series(self.names).cast(self.dtype, strict=False)
-            return _positions(self.values.to_physical(), known.to_physical())
-        if is_text:
-            return _positions(self.values.cast(pl.String), pl.Series(self.names))
-        exact = not self.dtype.is_float() and not self.dtype.is_decimal()
-        exact &= not any(isinstance(x, float) for x in self.levels)
-        if not exact:
-            return _positions(self.values.cast(pl.Float64), pl.Series(list(map(float, self.levels))))
-        stored = pl.UInt8() if self.dtype == pl.Boolean else self.dtype
-        # A level that this dtype cannot hold becomes null, which matches no row.
-        known = pl.Series([str(int(x)) for x in self.levels]).cast(stored, strict=False)
-        common = pl.String() if stored in (pl.Int128, pl.UInt128) else stored
-        return _positions(self.values.cast(common), known.cast(common))
+        if isinstance(self.dtype, pl.Enum) and self.dtype.categories.to_list() == self.levels:
+            return self.values.to_physical()
+        return self.values.map_batches(self._positions, pl.UInt32)
+
+    def _positions(self, values: pl.Series) -> pl.Series:
+        """Levels go into the values' own storage; one that it cannot hold is null, and no match."""
+        dtype = values.dtype
+        if isinstance(dtype, pl.Categorical):
+            # These codes last only as long as some column does, so they are read with each batch.
+            held = {name: dtype.categories[name] for name in self.names if name in dtype.categories}
+            known = pl.Series(list(map(held.get, self.names)), dtype=dtype.categories.physical())
+        elif isinstance(dtype, pl.Enum):
+            known = pl.Series(self.names).cast(dtype, strict=False)
+        elif isinstance(self.levels[0], str):
+            values, known = values.cast(pl.String), pl.Series(self.names)
+        elif dtype.is_float() or dtype.is_decimal() or float in map(type, self.levels):
+            values, known = values.cast(pl.Float64), pl.Series(list(map(float, self.levels)))
+        else:
+            stored = {pl.Boolean: pl.UInt8, pl.Int128: pl.String, pl.UInt128: pl.String}
+            values = values.cast(stored.get(type(dtype), dtype))
+            known = pl.Series([str(int(x)) for x in self.levels]).cast(values.dtype, strict=False)
+        return _core.positions(values.to_physical(), known.to_physical())
 
     @property
     def subject(self) -> str:

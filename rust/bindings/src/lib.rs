@@ -5,6 +5,7 @@ mod call;
 mod columns;
 mod decisions;
 mod distribution;
+mod keys;
 mod model;
 mod plugin;
 mod prior;
@@ -21,9 +22,10 @@ mod _core {
         arrays::rlmb,
         call::total_memory,
         decisions::{compare, learn_counts, learn_normal, sample_column},
+        keys::{number_groups, positions, text_order},
         model::Model,
         prior::RegressionPrior,
-        stats::{Stats, number_groups, text_order},
+        stats::Stats,
     };
 
     #[pymodule_export]

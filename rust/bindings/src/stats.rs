@@ -119,24 +119,3 @@ impl Stats {
         self.0.groups()
     }
 }
-
-/// Each row's group, numbered in order of appearance, and the first row of each group.
-#[pyfunction]
-pub fn number_groups(py: Python, keys: Vec<PySeries>) -> PyResult<(PySeries, PySeries)> {
-    detached(py, || {
-        let (ids, first_rows) = core::number_groups(&borrow_all(&unwrapped(keys))?)?;
-        let name = || PlSmallStr::EMPTY;
-        Ok((
-            PySeries(Series::from_vec(name(), ids)),
-            PySeries(Series::from_vec(name(), first_rows)),
-        ))
-    })
-}
-
-/// The order that sorts a String column, nulls first.
-#[pyfunction]
-pub fn text_order(py: Python, key: PySeries) -> PyResult<PySeries> {
-    detached(py, || {
-        Ok(PySeries(Series::from_vec(PlSmallStr::EMPTY, core::text_order(&borrow(&key.0)?))))
-    })
-}

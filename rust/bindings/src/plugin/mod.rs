@@ -1,8 +1,7 @@
-//! The expression plugin. Every function of an aggregation is elementwise, so Polars calls it once for a batch of
+//! The expression plugin. Every function is elementwise, so Polars calls it once for a batch of
 //! groups and can stream; the aggregating is done by Polars' own `count`, `mean`, `var` and `implode`.
 
 mod coefficients;
-mod levels;
 mod parameters;
 mod posterior;
 mod query;

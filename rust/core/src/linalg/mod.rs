@@ -11,6 +11,11 @@ pub fn dot(a: &[f64], b: &[f64]) -> f64 {
     a.iter().zip(b).fold(0.0, |sum, (a, b)| sum + a * b)
 }
 
+#[inline(always)]
+pub fn squares(values: &[f64]) -> f64 {
+    if values.len() < 32 { dot(values, values) } else { sum_in_lanes(values, values, |a, b| a * b) }
+}
+
 /// The sum of `term` over pairs of values, in lanes that need not wait for each other.
 #[inline(always)]
 pub fn sum_in_lanes<T: Real>(a: &[T], b: &[T], term: impl Fn(T, T) -> T) -> T {
@@ -48,7 +53,7 @@ pub fn length(values: &[f64]) -> f64 {
     if let [only] = values {
         return only.abs();
     }
-    let squares = dot(values, values);
+    let squares = squares(values);
     match SAFE_SQUARES.contains(&squares) {
         true => squares.sqrt(),
         false => values.iter().fold(0.0, |sum, value| value.hypot(sum)),

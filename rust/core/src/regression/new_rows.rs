@@ -26,6 +26,8 @@ pub struct Row<'a> {
     pub index: usize,
     pub group: usize,
     pub terms: &'a [f64],
+    /// If the terms are mostly zero, the places of those that may not be.
+    pub nonzero: Option<&'a [usize]>,
     pub offset: f64,
     pub weight: f64,
     pub response: f64,
@@ -35,6 +37,7 @@ pub struct NewBlock<'a> {
     pub range: Range<usize>,
     groups: Option<&'a [u32]>,
     pub entries: Vec<Entry<'a>>,
+    is_sparse: bool,
     pub offsets: &'a [f64],
     pub weights: &'a [f64],
     pub responses: &'a [f64],
@@ -95,6 +98,7 @@ impl NewRows<'_> {
                 range,
                 groups: self.groups,
                 entries,
+                is_sparse: !self.design.is_dense(),
                 offsets: offsets.unwrap_or(&ZEROS[..rows]),
                 weights: weights.unwrap_or(&ones[..rows]),
                 responses: responses.unwrap_or(&ZEROS[..rows]),
@@ -119,8 +123,10 @@ impl NewBlock<'_> {
     /// Calls `visit` with each row of `p` terms.
     #[inline(always)]
     pub fn for_each_row(&self, p: usize, mut visit: impl FnMut(&Row)) {
-        let mut matrix = vec![0.0; p * self.range.len()];
-        for entry in &self.entries {
+        // Dense rows are laid out all at once. Sparse ones take turns in one row, and clear it.
+        let step = if self.is_sparse { 0 } else { p };
+        let (mut matrix, mut nonzero) = (vec![0.0; p + step * self.range.len()], Vec::new());
+        for entry in self.entries.iter().filter(|_| !self.is_sparse) {
             for (row, (terms, &value)) in matrix.chunks_exact_mut(p).zip(entry.values).enumerate() {
                 if let Some(column) = entry.column(row) {
                     terms[column] = value;
@@ -128,11 +134,21 @@ impl NewBlock<'_> {
             }
         }
         for (row, index) in self.range.clone().enumerate() {
+            if self.is_sparse {
+                nonzero.drain(..).for_each(|column| matrix[column] = 0.0);
+                for entry in &self.entries {
+                    if let Some(column) = entry.column(row) {
+                        matrix[column] = entry.values[row];
+                        nonzero.push(column);
+                    }
+                }
+            }
             visit(&Row {
                 filler: self.fillers[row],
                 index,
                 group: self.groups.map_or(0, |ids| ids[index] as usize),
-                terms: &matrix[row * p..][..p],
+                terms: &matrix[row * step..][..p],
+                nonzero: self.is_sparse.then_some(&nonzero),
                 offset: self.offsets[row],
                 weight: self.weights[row],
                 response: self.responses[row],

@@ -4,8 +4,8 @@ use super::independent::IndependentPosterior;
 use crate::dist::{
     Component, Describer, Distribution, InverseGamma, Marginal, Mixture, Normal, StudentT,
 };
-use crate::linalg::{add_scaled, dot, length};
-use crate::stats::{Block, Entry};
+use crate::linalg::{add_scaled, dot, length, squares};
+use crate::stats::Entry;
 use crate::table::{NULL, is_null};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -72,9 +72,14 @@ impl<'a> Forms<'a> {
     /// Writes the form of the combination with these weights, one per term.
     #[inline(always)]
     pub fn combine(self, weights: &[f64], out: &mut [f64]) {
+        self.combine_terms(weights, 1..self.p, out);
+    }
+
+    #[inline(always)]
+    fn combine_terms(self, weights: &[f64], terms: impl Iterator<Item = usize>, out: &mut [f64]) {
         let origin = self.origin();
         crate::column::convert(self.coefficient(self.p), out, |value| weights[0] * value);
-        for term in 1..self.p {
+        for term in terms {
             let weight = weights[term] - weights[0] * origin[term];
             if weight != 0.0 {
                 add_scaled(out, weight, self.coefficient(term));
@@ -82,20 +87,40 @@ impl<'a> Forms<'a> {
         }
     }
 
+    /// The terms that [`Self::combine_sparse`] must visit whatever their weight.
+    pub fn shifted_terms(self) -> Vec<usize> {
+        (1..self.p).filter(|&term| self.origin()[term] != 0.0).collect()
+    }
+
+    /// [`Self::combine`] for weights that are zero but at `nonzero`.
+    #[inline(always)]
+    pub fn combine_sparse(
+        self,
+        weights: &[f64],
+        nonzero: &[usize],
+        shifted: &[usize],
+        out: &mut [f64],
+    ) {
+        let plain = nonzero.iter().filter(|&&term| term > 0 && self.origin()[term] == 0.0);
+        self.combine_terms(weights, shifted.iter().chain(plain).copied(), out);
+    }
+
     /// [`Self::combine`] for many rows, given a column per term. `out` gets the rows' locations and
     /// then, as far as it reaches, their loadings on each factor.
     #[inline(always)]
     pub fn combine_columns(self, columns: &[Entry], out: &mut [f64]) {
-        let (first, mut weights) = (columns[0].values, [0.0; Block::ROWS]);
+        let first = columns[0].values;
         for (part, &anchor) in out.chunks_exact_mut(first.len()).zip(self.coefficient(self.p)) {
             crate::column::convert(first, part, |weight| weight * anchor);
         }
         for (term, column) in columns.iter().enumerate().skip(1) {
-            weights[..first.len()].copy_from_slice(column.values);
-            add_scaled(&mut weights, -self.origin()[term], first);
+            let origin = self.origin()[term];
             for (part, &value) in out.chunks_exact_mut(first.len()).zip(self.coefficient(term)) {
                 if value != 0.0 {
-                    add_scaled(part, value, &weights);
+                    for (sum, (own, first)) in part.iter_mut().zip(column.values.iter().zip(first))
+                    {
+                        *sum += value * (own - first * origin);
+                    }
                 }
             }
         }
@@ -175,7 +200,7 @@ impl Noise {
     pub fn centre_and_leverage(&self, form: &[f64]) -> (f64, f64) {
         match self {
             Self::Known { sigma } => (form[0], (length(&form[1..]) / sigma).powi(2)),
-            Self::Conjugate(_) => (form[0], dot(&form[1..], &form[1..])),
+            Self::Conjugate(_) => (form[0], squares(&form[1..])),
             Self::Independent(posterior) => posterior.centre_and_leverage(form),
         }
     }

@@ -30,10 +30,12 @@ struct Posteriors {
     /// Each with the description of one factor, if intervals are wanted and are multiples of that.
     posteriors: Vec<(Posterior, Option<[f64; 4]>)>,
     forms: Vec<f64>,
+    /// Each group's [`Forms::shifted_terms`], if the rows are sparse.
+    shifted: Vec<Vec<usize>>,
 }
 
 impl Model<'_> {
-    fn solve_all(&self, interval: Option<[Probability; 2]>) -> Result<Posteriors> {
+    fn solve_all(&self, interval: Option<[Probability; 2]>, is_sparse: bool) -> Result<Posteriors> {
         let (p, groups, grain) = (self.terms(), self.stats.groups(), parallel::grain(self.cost()));
         let mut forms = vec![0.0; groups * Forms::size(p)];
         let tasks =
@@ -52,7 +54,9 @@ impl Model<'_> {
             Ok(forms.chunks_exact_mut(Forms::size(p)).zip(groups).map(solve).collect::<Vec<_>>())
         };
         let pieces = parallel::map(tasks.collect(), solve_some)?;
-        Ok(Posteriors { posteriors: pieces.into_iter().flatten().collect(), forms })
+        let sparse = forms.chunks_exact(Forms::size(p)).take_while(|_| is_sparse);
+        let shifted = sparse.map(|values| Forms { p, values }.shifted_terms()).collect();
+        Ok(Posteriors { posteriors: pieces.into_iter().flatten().collect(), forms, shifted })
     }
 
     /// One row of answers for each new row.
@@ -63,11 +67,11 @@ impl Model<'_> {
             Prediction::Influence => (5, None),
             Prediction::Residual => (1, None),
         };
-        let (p, solved) = (self.terms(), self.solve_all(interval)?);
+        let (p, solved) = (self.terms(), self.solve_all(interval, !rows.design.is_dense())?);
         let dense = rows.groups.is_none() && rows.design.is_dense();
         let cost = match self.prior {
             Prior::Independent { .. } => 5000,
-            _ => p * p / 8 + if dense { width } else { 10 },
+            _ => p * rows.design.entries() / 8 + if dense { width } else { 10 },
         };
         let ahead = rows.groups.filter(|_| size_of_val(&solved.forms[..]) > simd::CACHE_BYTES);
         table::build(width, table::tasks(rows.design.rows(), cost, 1), |range, sink| {
@@ -148,7 +152,7 @@ impl Predictor<'_> {
 
     #[inline(always)]
     fn by_row(&mut self, p: usize, block: &NewBlock, sink: &mut Sink) {
-        let (Posteriors { posteriors, forms }, size) = (self.solved, Forms::size(p));
+        let (Posteriors { posteriors, forms, .. }, size) = (self.solved, Forms::size(p));
         block.for_each_row(
             p,
             #[inline(always)]
@@ -174,12 +178,19 @@ impl Predictor<'_> {
             Forms { p, values: &self.solved.forms[row.group * Forms::size(p)..][..Forms::size(p)] };
         let form = &mut self.scratch[..=p];
         let is_mixture = matches!(noise, Noise::Independent(_));
-        if matches!(self.prediction, Prediction::Residual) && !is_mixture {
-            forms.combine(row.terms, &mut form[..1]);
-            return [row.response - (form[0] + row.offset); 5];
+        let is_location = matches!(self.prediction, Prediction::Residual) && !is_mixture;
+        match (row.nonzero, is_location) {
+            (None, true) => forms.combine(row.terms, &mut form[..1]),
+            (None, false) => forms.combine(row.terms, form),
+            (Some(nonzero), _) => {
+                let out = &mut form[..if is_location { 1 } else { p + 1 }];
+                forms.combine_sparse(row.terms, nonzero, &self.solved.shifted[row.group], out);
+            }
         }
-        forms.combine(row.terms, form);
         form[0] += row.offset;
+        if is_location {
+            return [row.response - form[0]; 5];
+        }
         let (Prediction::Interval { is_noisy, .. }, Some(describer)) =
             (self.prediction, &mut self.describer)
         else {

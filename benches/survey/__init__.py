@@ -1,0 +1,6 @@
+"""Every public call at three sizes, on untidy inputs, beside the best way to do without it."""
+
+# Importing these registers their cases, and the report keeps this order.
+# isort: off
+import targets  # noqa: F401
+from survey import expressions, regression, new_rows, groups, priors, charts  # noqa: F401
