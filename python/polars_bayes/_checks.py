@@ -118,7 +118,7 @@ def prior_alone(fit: Fit) -> _core.Model:
 def prior_check(fit: Fit, level: float) -> pl.DataFrame:
     level, stats = probability(level), fit._groups.stats
     flat = _core.Model(stats, core_prior(Flat(), fit._specification.terms))
-    repeated = np.tile(np.arange(len(fit.terms)), stats.groups)
+    repeated = pl.Series(np.tile(np.arange(len(fit.terms), dtype=np.uint32), stats.groups))
     prior = [
         end.gather(repeated).alias(f"prior_{end.name}")
         for end in prior_alone(fit).summary(level)[3:]
@@ -141,14 +141,13 @@ def compare_fits(fits: Mapping[str, Fit] | Sequence[Fit]) -> pl.DataFrame:
     )
     if not named:
         raise ValueError("fits must not be empty")
-    first, tables = named[0][1], []
+    first = named[0][1]
 
     def data_of(fit: Fit) -> tuple[str, pl.Series]:
-        counts = fit._model.summary(0.5)[0].gather_every(len(fit.terms))
-        return fit._specification.formula.response.spelling(), counts
+        return fit._specification.formula.response.spelling(), fit._groups.stats.counts()
 
     response, counts = data_of(first)
-    for name, fit in named:
+    for name, fit in named[1:]:
         own_response, own_counts = data_of(fit)
         if (
             own_response != response
@@ -159,24 +158,18 @@ def compare_fits(fits: Mapping[str, Fit] | Sequence[Fit]) -> pl.DataFrame:
                 f"'{name}' and '{named[0][0]}' differ in their response, groups or number of rows, "
                 "so their criteria cannot be compared; drop the rows with nulls first"
             )
-        groups = pl.int_range(len(counts), eager=True).alias("group")
-        tables.append(
-            pl.DataFrame(
-                [
-                    groups,
-                    _keys.cycled("model", [str(name)], len(counts)),
-                    counts,
-                    *fit._model.criteria(),
-                ]
-            )
-        )
-    evidence = pl.col("log_evidence")
-    odds = (evidence - evidence.max().over("group")).exp()
-    table = pl.concat(tables).with_columns(
-        delta_dic=pl.col("dic") - pl.col("dic").min().over("group"),
-        probability=pl.when(evidence.null_count().over("group") == 0).then(
-            odds / odds.sum().over("group")
-        ),
+    table = pl.concat(pl.DataFrame([counts, *fit._model.criteria()]) for _, fit in named)
+    shape, dic, evidence = (len(named), len(counts)), table["dic"], table["log_evidence"]
+    logs = evidence.to_numpy().reshape(shape)
+    with np.errstate(invalid="ignore"):
+        odds = np.exp(logs - logs.max(axis=0))
+    is_known = evidence.is_not_null().to_numpy().reshape(shape).all(axis=0)
+    values = dic.to_numpy().reshape(shape)
+    table = table.with_columns(
+        delta_dic=dic - pl.Series(np.tile(np.fmin.reduce(values), len(named))),
+        probability=pl.when(pl.Series(np.tile(is_known, len(named)))).then(pl.Series((odds / odds.sum(axis=0)).ravel())),
     )
-    table = table.sort("group", "dic", nulls_last=True, maintain_order=True)
-    return first._table(table.drop("group").get_columns(), len(named))
+    ranks = values.argsort(axis=0, kind="stable").T.astype(np.uint32)
+    rows = ranks * np.uint32(len(counts)) + np.arange(len(counts), dtype=np.uint32)[:, None]
+    models = pl.Series("model", [str(name) for name, _ in named]).gather(ranks.ravel())
+    return first._table([models, *table.rechunk()[rows.ravel()].get_columns()], len(named))

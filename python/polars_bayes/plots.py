@@ -177,13 +177,11 @@ def plot_groups(fit: Fit, term: str | None = None, *, top: int = 10, level: floa
     require_terms([term], fit.terms, "term")
     if top not in range(1, _MAX_MARKS // 2 + 1):
         raise ValueError(f"top must be from 1 to {_MAX_MARKS // 2}, got {top!r}")
-    ranked = (
-        fit.summary(level)
-        .filter(pl.col("term") == term, pl.col("mean").is_finite())
-        .sort("mean", descending=True)
-    )
+    ranked = fit.summary(level).filter(pl.col("term") == term, pl.col("mean").is_finite())
     if ranked.height > 2 * top:
-        ranked = pl.concat([ranked.head(top), ranked.tail(top)])
+        order = np.argpartition(ranked["mean"].to_numpy(), [top, -top])
+        ranked = ranked[np.sort([*order[:top], *order[-top:]])]
+    ranked = ranked.sort("mean", descending=True)
     table = ranked.select(
         "n", "mean", "lower", "upper", label=pl.Series(_labels(_keys.keys_of(ranked, fit.by)))
     )
@@ -230,12 +228,15 @@ def plot_predictive_check(fit: Fit, data: IntoFrame, *, n: int = 30, seed: Seed 
     is_usable = np.isfinite(observed) & np.isfinite(_new_rows.simulate(fit, rows, 1, rng)[0])
     if not is_usable.any():
         raise ValueError("data has no usable rows")
-    shares = np.linspace(0, 1, min(101, int(is_usable.sum())))
+    usable = int(is_usable.sum())
+    shares = np.linspace(0, 1, min(101, usable))
+    places = shares * (usable - 1)
+    nearest = np.unique([np.floor(places), np.ceil(places)]).astype(int)
 
     def quantiles(values: npt.NDArray[np.float64]) -> npt.NDArray[np.float64]:
-        # Sorting first is several times faster than the selections of `quantile`.
-        ordered = np.sort(values[is_usable])
-        return np.asarray(np.interp(shares * (len(ordered) - 1), np.arange(len(ordered)), ordered))
+        # Sorting is several times faster than the selections of `np.quantile`.
+        ordered = np.sort(values if usable == len(values) else values[is_usable])
+        return np.asarray(np.interp(places, nearest, ordered[nearest]))
 
     # One data set at a time, so that memory does not grow with n.
     curves = [quantiles(_new_rows.simulate(fit, rows, 1, rng)[0]) for _ in range(count)]

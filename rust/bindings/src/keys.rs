@@ -1,6 +1,7 @@
 //! Numbering, finding and ordering keys.
 
 use polars::prelude::*;
+use polars_arrow::array::PrimitiveArray;
 use polars_arrow::bitmap::Bitmap;
 use polars_bayes_core::stats as core;
 use pyo3::prelude::*;
@@ -35,14 +36,13 @@ pub fn text_order(py: Python, key: PySeries) -> PyResult<PySeries> {
 pub fn positions(py: Python, values: PySeries, levels: PySeries) -> PyResult<PySeries> {
     detached(py, || {
         let (known, mut all) = (levels.0.len(), levels.0);
-        let positions = core::look_up(&borrow(all.append(&values.0)?)?, known)?;
-        let is_seen = |&position: &u32| position != known as u32;
-        let seen = positions
-            .contains(&(known as u32))
-            .then(|| Bitmap::from_trusted_len_iter(positions.iter().map(is_seen)));
+        let pieces = core::look_up(&borrow(all.append(&values.0)?)?, known)?;
+        let seen = pieces.iter().any(|own| own.contains(&(known as u32))).then(|| {
+            pieces.iter().flatten().map(|&position| position != known as u32).collect::<Bitmap>()
+        });
         let validity = values.0.rechunk_validity().into_iter().chain(seen).reduce(|a, b| &a & &b);
-        Ok(PySeries(
-            UInt32Chunked::from_vec_validity(PlSmallStr::EMPTY, positions, validity).into_series(),
-        ))
+        let chunks = pieces.into_iter().map(PrimitiveArray::from_vec);
+        let positions = UInt32Chunked::from_chunk_iter(PlSmallStr::EMPTY, chunks);
+        Ok(PySeries(positions.with_validity(validity).into_series()))
     })
 }

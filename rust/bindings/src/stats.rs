@@ -4,12 +4,13 @@ use numpy::{IntoPyArray, PyArray1, PyReadonlyArray1};
 use polars::prelude::*;
 use polars_bayes_core::conjugate::Summary;
 use polars_bayes_core::stats::{self as core, Layout, LowParts};
+use polars_bayes_core::table::Output;
 use pyo3::prelude::*;
 use pyo3::types::{PyBytes, PyTuple};
 use pyo3_polars::PySeries;
 
 use crate::call::{Error, detached};
-use crate::columns::{all_numeric, borrow, borrow_all, unwrapped};
+use crate::columns::{all_numeric, borrow, borrow_all, exported, unwrapped};
 use crate::rows::RowsSpec;
 
 #[pyclass(frozen, module = "polars_bayes._core")]
@@ -106,6 +107,13 @@ impl Stats {
     /// An upper triangular square root of the first group's cross-products, row-major.
     fn root<'py>(&self, py: Python<'py>) -> Bound<'py, PyArray1<f64>> {
         self.0.root(0).into_pyarray(py)
+    }
+
+    /// The observations in each group.
+    fn counts(&self) -> PyResult<PySeries> {
+        let values: Vec<_> = (0..self.0.groups()).map(|index| self.0.group(index).n).collect();
+        let table = vec![Output { values, is_finite: false }];
+        Ok(exported(table, &["n"])?.remove(0))
     }
 
     /// The observations in all groups together.

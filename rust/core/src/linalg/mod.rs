@@ -30,10 +30,12 @@ pub fn sum_in_lanes<T: Real>(a: &[T], b: &[T], term: impl Fn(T, T) -> T) -> T {
     for (&a, &b) in last_a.iter().zip(last_b) {
         sum = sum + term(a, b);
     }
-    for lane in lanes {
-        sum = sum + lane;
+    for half in [8, 4, 2, 1] {
+        for lane in 0..half {
+            lanes[lane] = lanes[lane] + lanes[lane + half];
+        }
     }
-    sum
+    sum + lanes[0]
 }
 
 /// Adds `scale` times `source` to `target`.

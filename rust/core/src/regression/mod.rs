@@ -10,6 +10,7 @@ mod prior;
 mod sampler;
 mod simulate;
 mod solver;
+mod sparse_forms;
 mod summary;
 
 pub use new_rows::NewRows;

@@ -72,37 +72,19 @@ impl<'a> Forms<'a> {
     /// Writes the form of the combination with these weights, one per term.
     #[inline(always)]
     pub fn combine(self, weights: &[f64], out: &mut [f64]) {
-        self.combine_terms(weights, 1..self.p, out);
-    }
-
-    #[inline(always)]
-    fn combine_terms(self, weights: &[f64], terms: impl Iterator<Item = usize>, out: &mut [f64]) {
-        let origin = self.origin();
         crate::column::convert(self.coefficient(self.p), out, |value| weights[0] * value);
-        for term in terms {
-            let weight = weights[term] - weights[0] * origin[term];
+        for term in 1..self.p {
+            let weight = self.share(weights, term);
             if weight != 0.0 {
                 add_scaled(out, weight, self.coefficient(term));
             }
         }
     }
 
-    /// The terms that [`Self::combine_sparse`] must visit whatever their weight.
-    pub fn shifted_terms(self) -> Vec<usize> {
-        (1..self.p).filter(|&term| self.origin()[term] != 0.0).collect()
-    }
-
-    /// [`Self::combine`] for weights that are zero but at `nonzero`.
+    /// How much of a term's form a combination needs, beside `weights[0]` of that at the origin.
     #[inline(always)]
-    pub fn combine_sparse(
-        self,
-        weights: &[f64],
-        nonzero: &[usize],
-        shifted: &[usize],
-        out: &mut [f64],
-    ) {
-        let plain = nonzero.iter().filter(|&&term| term > 0 && self.origin()[term] == 0.0);
-        self.combine_terms(weights, shifted.iter().chain(plain).copied(), out);
+    pub fn share(self, weights: &[f64], term: usize) -> f64 {
+        weights[term] - weights[0] * self.origin()[term]
     }
 
     /// [`Self::combine`] for many rows, given a column per term. `out` gets the rows' locations and
@@ -127,7 +109,7 @@ impl<'a> Forms<'a> {
     }
 
     #[inline(always)]
-    fn origin(self) -> &'a [f64] {
+    pub fn origin(self) -> &'a [f64] {
         &self.values[(self.p + 1) * (self.p + 1)..][..self.p]
     }
 }

@@ -4,6 +4,7 @@ use std::ops::Range;
 
 use super::new_rows::{NewBlock, NewRows, Row};
 use super::posterior::{Forms, Noise, Posterior, Status};
+use super::sparse_forms::SparseForms;
 use super::{Model, Prior};
 use crate::dist::{Component, Describer, Probability};
 use crate::linalg::SAFE_SQUARES;
@@ -30,12 +31,12 @@ struct Posteriors {
     /// Each with the description of one factor, if intervals are wanted and are multiples of that.
     posteriors: Vec<(Posterior, Option<[f64; 4]>)>,
     forms: Vec<f64>,
-    /// Each group's [`Forms::shifted_terms`], if the rows are sparse.
-    shifted: Vec<Vec<usize>>,
+    /// For each group, if the rows are sparse.
+    sparse: Vec<SparseForms>,
 }
 
 impl Model<'_> {
-    fn solve_all(&self, interval: Option<[Probability; 2]>, is_sparse: bool) -> Result<Posteriors> {
+    fn solve_all(&self, interval: Option<[Probability; 2]>) -> Result<Posteriors> {
         let (p, groups, grain) = (self.terms(), self.stats.groups(), parallel::grain(self.cost()));
         let mut forms = vec![0.0; groups * Forms::size(p)];
         let tasks =
@@ -54,9 +55,11 @@ impl Model<'_> {
             Ok(forms.chunks_exact_mut(Forms::size(p)).zip(groups).map(solve).collect::<Vec<_>>())
         };
         let pieces = parallel::map(tasks.collect(), solve_some)?;
-        let sparse = forms.chunks_exact(Forms::size(p)).take_while(|_| is_sparse);
-        let shifted = sparse.map(|values| Forms { p, values }.shifted_terms()).collect();
-        Ok(Posteriors { posteriors: pieces.into_iter().flatten().collect(), forms, shifted })
+        Ok(Posteriors {
+            posteriors: pieces.into_iter().flatten().collect(),
+            forms,
+            sparse: Vec::new(),
+        })
     }
 
     /// One row of answers for each new row.
@@ -67,12 +70,19 @@ impl Model<'_> {
             Prediction::Influence => (5, None),
             Prediction::Residual => (1, None),
         };
-        let (p, solved) = (self.terms(), self.solve_all(interval, !rows.design.is_dense())?);
+        let (p, mut solved) = (self.terms(), self.solve_all(interval)?);
+        let is_mixture = matches!(self.prior, Prior::Independent { .. });
+        if !rows.design.is_dense() {
+            let needs_lengths = width > 1 && !is_mixture;
+            let each =
+                if needs_lengths { rows.design.rows() / self.stats.groups().max(1) } else { 0 };
+            let groups = solved.forms.chunks_exact(Forms::size(p));
+            solved.sparse =
+                groups.map(|values| SparseForms::new(Forms { p, values }, each)).collect();
+        }
         let dense = rows.groups.is_none() && rows.design.is_dense();
-        let cost = match self.prior {
-            Prior::Independent { .. } => 5000,
-            _ => p * rows.design.entries() / 8 + if dense { width } else { 10 },
-        };
+        let plain = rows.design.entries().pow(2) / 4 + if dense { width } else { 10 };
+        let cost = if is_mixture { 5000 } else { plain };
         let ahead = rows.groups.filter(|_| size_of_val(&solved.forms[..]) > simd::CACHE_BYTES);
         table::build(width, table::tasks(rows.design.rows(), cost, 1), |range, sink| {
             let mut predictor = Predictor {
@@ -81,6 +91,7 @@ impl Model<'_> {
                 ahead: ahead.unwrap_or_default(),
                 describer: interval.map(Describer::new),
                 components: Vec::new(),
+                parts: Vec::new(),
                 scratch: vec![0.0; (p + 1) * if dense { Block::ROWS } else { 1 }],
             };
             simd::dispatch(
@@ -125,6 +136,7 @@ struct Predictor<'a> {
     /// Present if intervals are wanted.
     describer: Option<Describer>,
     components: Vec<Component>,
+    parts: Vec<(usize, f64)>,
     scratch: Vec<f64>,
 }
 
@@ -179,14 +191,16 @@ impl Predictor<'_> {
         let form = &mut self.scratch[..=p];
         let is_mixture = matches!(noise, Noise::Independent(_));
         let is_location = matches!(self.prediction, Prediction::Residual) && !is_mixture;
+        let mut size = if is_location { 1 } else { p + 1 };
         match (row.nonzero, is_location) {
             (None, true) => forms.combine(row.terms, &mut form[..1]),
             (None, false) => forms.combine(row.terms, form),
             (Some(nonzero), _) => {
-                let out = &mut form[..if is_location { 1 } else { p + 1 }];
-                forms.combine_sparse(row.terms, nonzero, &self.solved.shifted[row.group], out);
+                let (sparse, out) = (&self.solved.sparse[row.group], &mut form[..size]);
+                size = sparse.combine(forms, (row.terms, nonzero), &mut self.parts, out);
             }
         }
+        let form = &mut form[..size];
         form[0] += row.offset;
         if is_location {
             return [row.response - form[0]; 5];

@@ -69,7 +69,7 @@ pub struct Block {
     ones: Vec<f64>,
     values: Vec<f64>,
     columns: Vec<u32>,
-    /// For each factor, the column of each cell, and then nowhere.
+    /// For each factor, the column of each cell.
     tables: Vec<Vec<u32>>,
 }
 
@@ -79,9 +79,8 @@ impl Block {
 
     pub fn new(design: &Design, dense: bool) -> Self {
         let capacity = design.rows.clamp(1, Self::ROWS);
-        let table = |term: &Term| {
-            term.columns.iter().chain([&None]).map(|own| own.unwrap_or(Self::NOWHERE)).collect()
-        };
+        let table =
+            |term: &Term| term.columns.iter().map(|own| own.unwrap_or(Self::NOWHERE)).collect();
         let tables: Vec<_> =
             design.terms.iter().filter(|term| term.cells.is_some()).map(table).collect();
         let factors = tables.len();
@@ -112,10 +111,13 @@ impl Block {
                 match term.cells.as_ref().and_then(|cells| Some((cells, column_buffers.next()?))) {
                     None => Place::Fixed(term.columns[0].unwrap_or_default() as usize),
                     Some((cells, (columns, table))) => {
-                        let (cells, last) = (selection.read(cells, buffer), table.len() - 1);
+                        let cells = selection.read(cells, buffer);
                         // Adding 2^52 leaves a whole number in the low bits, faster than a cast.
                         let index_of = |cell: f64| (cell + (1u64 << 52) as f64).to_bits() as u32;
-                        convert(cells, columns, |cell| table[last.min(index_of(cell) as usize)]);
+                        convert(cells, columns, index_of);
+                        for column in &mut columns[..count] {
+                            *column = *table.get(*column as usize).unwrap_or(&Self::NOWHERE);
+                        }
                         Place::Varying(&columns[..count])
                     }
                 };

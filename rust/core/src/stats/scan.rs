@@ -108,6 +108,7 @@ pub fn scan(rows: &Rows, range: Range<usize>, router: &mut dyn Router) -> Result
     let mut earlier = None;
     if rows.design.rows * layout.width().pow(2) > SMALL_WORK {
         let dense = kernel != Kernel::Sparse;
+        let mut scratch = Vec::new();
         let mut margins = router.is_ungrouped().then(sparse::Margins::default);
         let mut sums = pass::<f64>(
             rows,
@@ -117,7 +118,9 @@ pub fn scan(rows: &Rows, range: Range<usize>, router: &mut dyn Router) -> Result
             dense,
             #[inline(always)]
             |records, batch| match kernel {
-                Kernel::Sparse => sparse::add(layout, records, batch, margins.as_mut()),
+                Kernel::Sparse => {
+                    sparse::add(layout, records, batch, &mut scratch, margins.as_mut())
+                }
                 _ if batch.is_one_group => tiles.add(records, batch),
                 _ => scatter::add_dense(records, batch),
             },
@@ -130,7 +133,7 @@ pub fn scan(rows: &Rows, range: Range<usize>, router: &mut dyn Router) -> Result
         earlier = Some((stats, doubtful));
     }
     let only = earlier.as_ref().map(|(_, doubtful)| &doubtful[..]);
-    let dense = kernel == Kernel::Tiles;
+    let (dense, mut scratch) = (kernel == Kernel::Tiles, Vec::new());
     let sums = pass::<DoubleDouble>(
         rows,
         range,
@@ -140,7 +143,7 @@ pub fn scan(rows: &Rows, range: Range<usize>, router: &mut dyn Router) -> Result
         #[inline(always)]
         |records, batch| match kernel {
             Kernel::Tiles => tiles.add_precisely(records, batch),
-            _ => sparse::add(layout, records, batch, None),
+            _ => sparse::add(layout, records, batch, &mut scratch, None),
         },
     )?;
     Ok(sums.finish(earlier))

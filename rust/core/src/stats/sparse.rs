@@ -45,11 +45,13 @@ fn open_groups<T: Real>(layout: Layout, records: &mut [T], batch: &Batch, starts
     }
 }
 
+/// `centred` is scratch.
 #[inline(always)]
 pub fn add<T: Real>(
     layout: Layout,
     records: &mut [T],
     batch: &Batch,
+    centred: &mut Vec<T>,
     mut margins: Option<&mut Margins<T>>,
 ) {
     let (m, stride, rows) = (layout.width(), layout.stride(), batch.ids.len());
@@ -58,7 +60,7 @@ pub fn add<T: Real>(
     if layout.intercept {
         open_groups(layout, records, batch, starts);
     }
-    let mut centred = vec![T::default(); rows * batch.entries.len()];
+    centred.resize(rows * batch.entries.len(), T::default());
     for (entry, out) in batch.entries.iter().zip(centred.chunks_exact_mut(rows)) {
         match origin_of(layout, entry) {
             None => convert(entry.values, out, T::from),
@@ -141,6 +143,7 @@ pub struct Margins<T> {
     fixed: Vec<u32>,
     /// For each four partners, and then for each column; the last takes the baselines.
     sums: Vec<[T; 4]>,
+    products: Vec<[T; 4]>,
 }
 
 impl<T: Real> Margins<T> {
@@ -163,15 +166,19 @@ impl<T: Real> Margins<T> {
             }
         }
         self.sums.resize(partners.len().div_ceil(4) * m, [T::default(); 4]);
+        self.products.resize(Block::ROWS, [T::default(); 4]);
         for (four, sums) in partners.chunks(4).zip(self.sums.chunks_exact_mut(m)) {
             let four = [0, 1, 2, 3].map(|lane| four[lane.min(four.len() - 1)]);
-            let (sources, four) = (four.map(|own| own.0), four.map(|own| &own.1[..rows]));
-            for (row, (&column, &weighted)) in columns.iter().zip(weighted).enumerate() {
+            let (sources, [a, b, c, d]) = (four.map(|own| own.0), four.map(|own| &own.1[..rows]));
+            let products = &mut self.products[..rows];
+            for (row, (out, &weighted)) in products.iter_mut().zip(weighted).enumerate() {
+                *out = [weighted * a[row], weighted * b[row], weighted * c[row], weighted * d[row]];
+            }
+            for (row, (&column, products)) in columns.iter().zip(&*products).enumerate() {
                 // The next block's values arrive while this loop is busy.
                 prefetch(sources[row % 4], row + Block::ROWS);
-                for (sum, partner) in sums[(column as usize).min(m - 1)].iter_mut().zip(four) {
-                    *sum = *sum + weighted * partner[row];
-                }
+                let sum = &mut sums[(column as usize).min(m - 1)];
+                *sum = [0, 1, 2, 3].map(|lane| sum[lane] + products[lane]);
             }
         }
     }
