@@ -313,6 +313,27 @@ def test_compare_fits():
         pb.compare_fits([fits[0], pb.lmb("y ~ x", df.head(20))])
 
 
+def test_compare_fits_ranks_within_each_group_and_leaves_thin_ones_last():
+    df = regression_frame(60, 2).vstack(regression_frame(4).with_columns(g=pl.lit(2, pl.Int64)))
+    fits = {right: pb.lmb(f"y ~ {right}", df, by="g") for right in ("x + z + w", "1", "x + z")}
+    each = [fit.criteria().with_columns(model=pl.lit(name)) for name, fit in fits.items()]
+    expected = pl.concat(each).sort("g", "dic", nulls_last=True, maintain_order=True)
+    expected = expected.with_columns(delta_dic=pl.col("dic") - pl.col("dic").min().over("g"))
+    assert expected["dic"].null_count() == 2
+    same(pb.compare_fits(fits).select(expected.columns), expected)
+
+
+@pytest.mark.parametrize("by", [None, "g"])
+def test_a_missing_response_leaves_only_the_fitted_value(by):
+    df = regression_frame(30)
+    fit, nan = pb.lmb("y ~ x", df, by=by), float("nan")
+    new = pl.DataFrame({"g": 0, "x": [1.0, 1, None, nan, nan], "y": [None, nan, 1, 1, None]})
+    table = fit.influence(new)
+    kinds = [["-" if x is None else "N" if x != x else "1" for x in row] for row in table.rows()]
+    assert list(map("".join, kinds)) == ["1----", "1NN1N", "-----", "NNNNN", "N----"]
+    same(fit.residuals(new).to_frame(), table.select("residual"))
+
+
 def test_arviz_reads_the_draws():
     fit = pb.lmb("y ~ x", regression_frame(40))
     draws = fit.to_xarray(2000, seed=1)

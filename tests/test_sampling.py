@@ -92,12 +92,14 @@ import sys
 sys.path.insert(0, {str(ROOT / "tests")!r})
 import polars as pl, polars_bayes as pb
 from support import regression_frame
-for groups, by in ((1, None), (7, "g"), (30_000, "g"), (5000, ["f", "g"])):
-    df = regression_frame(300_000, groups)
+for groups, by in ((1, None), (7, "g"), (30_000, "g"), (5000, ["f", "g"]), (2, "s"), (3000, "s")):
+    df = regression_frame(300_000, groups).with_columns(s=pl.col("g").sort())
     df = pl.concat(df.iter_slices({{chunk}}), rechunk=False)
     fit = pb.lmb("y ~ x + z", df, pb.NormalGamma(0, 1, shape=2, rate=2), by=by)
     draws = fit.sample(60_000 // groups, seed=1)
     print({{report}})
+draws = pb.lmb("y ~ factor(g) + x + z", df.with_columns(pl.col("g") % 50)).sample(99, seed=1)
+print({{report}})
 """
 
 
@@ -108,7 +110,7 @@ def test_draws_are_the_same_bits_for_any_threads_and_chunks():
         )
         for threads, chunk in (("1", 300_000), ("2", 777), ("7", 50_001))
     ]
-    assert len(runs[0].split()) == 4
+    assert len(runs[0].split()) == 7
     assert runs[0] == runs[1] == runs[2]
 
 

@@ -167,7 +167,9 @@ def compare_fits(fits: Mapping[str, Fit] | Sequence[Fit]) -> pl.DataFrame:
     values = dic.to_numpy().reshape(shape)
     table = table.with_columns(
         delta_dic=dic - pl.Series(np.tile(np.fmin.reduce(values), len(named))),
-        probability=pl.when(pl.Series(np.tile(is_known, len(named)))).then(pl.Series((odds / odds.sum(axis=0)).ravel())),
+        probability=pl.when(pl.Series(np.tile(is_known, len(named)))).then(
+            pl.Series((odds / odds.sum(axis=0)).ravel())
+        ),
     )
     ranks = values.argsort(axis=0, kind="stable").T.astype(np.uint32)
     rows = ranks * np.uint32(len(counts)) + np.arange(len(counts), dtype=np.uint32)[:, None]

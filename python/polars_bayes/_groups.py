@@ -27,11 +27,11 @@ class Groups(NamedTuple):
     @classmethod
     def merged(cls, parts: Sequence[Groups], by: Sequence[str]) -> Groups:
         first = stacked = parts[0].keys
-        for part in parts[1:]:
-            stacked = pl.concat(_keys.aligned(stacked, part.keys, by))
         if all(part.keys.schema == first.schema and part.keys.equals(first) for part in parts[1:]):
             keys, targets = first, [np.arange(parts[0].stats.groups, dtype=np.uint32)] * len(parts)
         else:
+            for part in parts[1:]:
+                stacked = pl.concat(_keys.aligned(stacked, part.keys, by))
             keys, positions = _keys.distinct(stacked)
             targets = np.split(positions, np.cumsum([part.keys.height for part in parts[:-1]]))
         count = keys.height if by else 1

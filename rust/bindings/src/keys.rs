@@ -36,7 +36,9 @@ pub fn text_order(py: Python, key: PySeries) -> PyResult<PySeries> {
 pub fn positions(py: Python, values: PySeries, levels: PySeries) -> PyResult<PySeries> {
     detached(py, || {
         let (known, mut all) = (levels.0.len(), levels.0);
-        let pieces = core::look_up(&borrow(all.append(&values.0)?)?, known)?;
+        let mut pieces = core::look_up(&borrow(all.append(&values.0)?)?, known)?;
+        // Even an empty Series must have a chunk.
+        pieces.resize(pieces.len().max(1), Vec::new());
         let seen = pieces.iter().any(|own| own.contains(&(known as u32))).then(|| {
             pieces.iter().flatten().map(|&position| position != known as u32).collect::<Bitmap>()
         });

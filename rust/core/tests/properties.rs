@@ -1,11 +1,14 @@
 //! Seeded property tests of the core, against plain loops and against itself by another route.
 
+use std::collections::HashMap;
+
 use polars_bayes_core::column::{Column, Values};
 use polars_bayes_core::conjugate::{Conjugate, NormalNormal, Summary};
 use polars_bayes_core::dist::{Beta, Distribution, Gamma, Marginal, Probability, StudentT};
 use polars_bayes_core::random::{self, Purpose};
 use polars_bayes_core::regression::{Gaussian, Model, Prior};
-use polars_bayes_core::stats::{Design, Layout, Member, Rows, Stats, Term};
+use polars_bayes_core::stats::{Design, Layout, Member, Rows, Stats, Term, number_groups};
+use proptest::collection::vec;
 use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
 
@@ -60,6 +63,31 @@ proptest! {
         for (group, &first) in first_rows.iter().enumerate() {
             prop_assert_eq!(first as usize, group * run);
             assert_cross_products(&stats, group, &columns, |row| usize::from(keys[row]) == group);
+        }
+    }
+
+    #[test]
+    fn segments_match_plain_sums(seed: u64, terms in 1..14usize, sizes in vec(prop_oneof![0..4usize, 0..700usize], 0..20)) {
+        let bounds: Vec<usize> = (0..=sizes.len()).map(|count| sizes[..count].iter().sum()).collect();
+        let columns = table(seed, terms, bounds[sizes.len()]);
+        let stats = Stats::by_segment(&rows(&columns, 0..columns[0].len()), &bounds).unwrap();
+        prop_assert_eq!(stats.groups(), sizes.len());
+        for (group, own) in bounds.windows(2).enumerate() {
+            assert_cross_products(&stats, group, &columns, |row| (own[0]..own[1]).contains(&row));
+        }
+    }
+
+    #[test]
+    fn keys_are_numbered_as_a_map_would(keys in vec(prop_oneof![0..50u64, any::<u64>()], 0..3000), copies in 1..12usize) {
+        let (keys, mut map) = (keys.repeat(copies), HashMap::new());
+        let number = |key| {
+            let next = map.len() as u32;
+            *map.entry(key).or_insert(next)
+        };
+        let expected: Vec<u32> = keys.iter().map(number).collect();
+        for columns in [1, 2] {
+            let columns = vec![Column::from(Values::U64(&keys)); columns];
+            prop_assert_eq!(&number_groups(&columns).unwrap().0, &expected);
         }
     }
 

@@ -24,7 +24,7 @@ pub const fn row(m: usize, i: usize) -> Range<usize> {
     diagonal(m, i)..diagonal(m, i) + m - i
 }
 
-/// Factors a packed symmetric matrix of at most `rank` in place; `scratch` holds `m` values.
+/// Factors a packed symmetric matrix of at most `rank` in place; `scratch` holds `2 * m` values.
 /// A pivot lost in rounding becomes zero, and the first such row is returned.
 #[inline(always)]
 pub fn factorise<T: Real>(
@@ -33,21 +33,27 @@ pub fn factorise<T: Real>(
     mut rank: f64,
     scratch: &mut [f64],
 ) -> Option<usize> {
-    let mut first_lost = None;
+    let (mut first_lost, is_thin) = (None, rank < m as f64);
+    // Each column's sum of squares, and the same with all that has been cancelled in it.
+    let (squares, cancelled) = scratch[..2 * m].split_at_mut(m);
     for i in 0..m {
-        scratch[i] = matrix[diagonal(m, i)].high();
+        squares[i] = matrix[diagonal(m, i)].high();
+        cancelled[i] = squares[i];
     }
     for i in 0..m {
         let (own, mut below) = matrix[diagonal(m, i)..].split_at_mut(m - i);
         let pivot = own[0];
-        if rank < 1.0 || pivot.high() <= T::NOISE * scratch[i] {
-            if rank >= 1.0 && scratch[i] != 0.0 {
+        if rank < 1.0 || pivot.high() <= T::NOISE * squares[i] {
+            if rank >= 1.0 && squares[i] != 0.0 {
                 first_lost = first_lost.or(Some(i));
             }
             own.fill(T::default());
             continue;
         }
-        rank -= 1.0;
+        // A pivot that may be rounding noise must not use up the rank that a real one needs.
+        if pivot.high() > 1e4 * T::NOISE * cancelled[i] {
+            rank -= 1.0;
+        }
         for j in 1..m - i {
             let (target, rest) = below.split_at_mut(m - i - j);
             below = rest;
@@ -56,6 +62,9 @@ pub fn factorise<T: Real>(
                 for (target, &source) in target.iter_mut().zip(&own[j..]) {
                     *target = *target - multiplier * source;
                 }
+            }
+            if is_thin {
+                cancelled[i + j] += multiplier.high() * cancelled[i] * multiplier.high();
             }
             own[j] = multiplier;
         }

@@ -1,0 +1,134 @@
+"""Factors of many levels against explicit dummy columns, and levels that turn up late."""
+
+from datetime import date
+from decimal import Decimal
+
+import numpy as np
+import polars as pl
+import polars_bayes as pb
+import pytest
+import statsmodels.formula.api as smf
+from support import close, regression_frame, same, values
+
+LEVELS = 40
+
+
+def wide_frame(rows, seed=0):
+    level = np.random.default_rng(seed + 1).integers(0, LEVELS, rows)
+    df = regression_frame(rows, 2, seed).with_columns(level=level)
+    return df.with_columns(
+        k=pl.format("k{}", pl.col("level") + 100), y=pl.col("y") + pl.col("level").sin()
+    )
+
+
+@pytest.mark.parametrize("weights", [None, "w"])
+@pytest.mark.parametrize(
+    "right", ["k", "x + k", "0 + k + x", "k + f + x", "k * x", "k + x + z + w + g", "k:x + z"]
+)
+def test_a_wide_factor_matches_statsmodels(right, weights):
+    df, formula = wide_frame(6000), f"y ~ {right}"
+    fit, table = pb.lmb(formula, df, weights=weights), df.to_pandas()
+    theirs = smf.wls(formula, table, weights=table["w"] if weights else 1.0).fit()
+    order = [[name.replace("T.", "").replace("Intercept", "(Intercept)") for name in theirs.params.index].index(x) for x in fit.terms]
+    close(values(fit.summary(), ["lower", "upper"]), theirs.conf_int().values[order], atol=1e-10)
+    close(fit.residuals(df), theirs.resid, atol=1e-10)
+    # Many rows are answered from the covariance, and few from the loadings.
+    expected = theirs.get_prediction().conf_int()
+    for rows in (6000, 9):
+        close(values(fit.predict(df.head(rows)), ["lower", "upper"]), expected[:rows], atol=1e-10)
+    if not weights:
+        influence = smf.ols(formula, table).fit().get_influence()
+        close(fit.influence(df)["cooks_distance"], influence.cooks_distance[0], 1e-7, 1e-14)
+
+
+@pytest.mark.parametrize(
+    "prior",
+    [pb.Flat(), pb.Normal(0, 5, sigma=2), pb.IndependentNormalGamma(0, 5, shape=2, rate=2)],
+    ids=repr,
+)
+def test_grouped_predictions_are_those_of_dummy_columns(prior):
+    df = wide_frame(1500)
+    new = df.sort("k", maintain_order=True)
+    dummies = new.select("y", "g", "k", "x").to_dummies("k", drop_first=True)
+    ours, theirs = pb.lmb("y ~ k + x", df, prior, by="g"), pb.lmb("y ~ .", dummies, prior, by="g")
+    same(ours.predict(new, interval="observation"), theirs.predict(dummies, interval="observation"))
+    same(ours.influence(new), theirs.influence(dummies), 1e-7, 1e-10)
+    # The independent prior rotates its factors, and rounding decides their signs.
+    if not isinstance(prior, pb.IndependentNormalGamma):
+        close(ours.simulate(new, 3, seed=1), theirs.simulate(dummies, 3, seed=1), 1e-6, 1e-7)
+
+
+def test_predictions_keep_their_digits_beside_a_faint_baseline_and_a_large_offset():
+    df = wide_frame(4000).with_columns(w=pl.when(k="k100").then(1e-14).otherwise(1.0))
+    df = df.with_columns(x=(pl.col("x") * 64).round())
+    shifted = df.with_columns(pl.col("x") + 2.0**40)
+    expected = pb.lmb("y ~ 0 + k + x", df, weights="w").predict(df)["sd"]
+    close(pb.lmb("y ~ k + x", shifted, weights="w").predict(shifted)["sd"], expected, 1e-8)
+
+
+def with_late_level(first_levels):
+    """The last rows alone hold the level 'A', which sorts before the others."""
+    df = regression_frame(30_000).with_columns(pl.col("f").replace(first_levels))
+    return df.with_columns(
+        f=pl.when(pl.int_range(pl.len()) >= 29_990).then(pl.lit("A")).otherwise("f")
+    )
+
+
+@pytest.mark.parametrize("is_lazy", [False, True])
+@pytest.mark.parametrize("first_levels", [{}, {"b": "a", "c": "a"}, dict.fromkeys("abc")], ids=str)
+def test_a_level_that_only_the_last_rows_hold(first_levels, is_lazy):
+    df = with_late_level(first_levels).vstack(regression_frame(5).with_columns(f=pl.lit("a")))
+    fit = pb.lmb("y ~ f + x", df.lazy() if is_lazy else df)
+    assert fit.terms[1] == "f[a]"
+    same(fit.summary(), pb.lmb("y ~ f + x", df.reverse()).summary())
+    assert fit.n == df["f"].count()
+
+
+def test_a_late_level_may_be_named_by_the_prior_or_as_the_baseline():
+    df = with_late_level({}).with_columns(pl.col("f").replace("A", "z"))
+    prior = pb.Normal({"f[a]": 0, "f[b]": 0, "f[c]": 0, "f[z]": 50}, 1e-9, sigma=1)
+    close(pb.lmb("y ~ 0 + f", df, prior).summary()["mean"][-1], 50)
+    assert pb.lmb("y ~ relevel(f, 'z')", df).terms[1].endswith("[a]")
+
+
+STORED = [
+    pl.Series(["a", "a long level, held out of line", "b"]),
+    pl.Series(["u", "v", "w"], dtype=pl.Categorical),
+    pl.Series(["u", "v", "w"], dtype=pl.Enum(["u", "v", "w"])),
+    pl.Series(["u", "v", "w"], dtype=pl.Enum(["unused", "u", "v", "w"])),
+    pl.Series([-128, 0, 127], dtype=pl.Int8),
+    pl.Series([0, 2**63, 2**64 - 1], dtype=pl.UInt64),
+    pl.Series([-(2**63), 0, 2**63 - 1]),
+    pl.Series([-(2**100), 0, 2**100], dtype=pl.Int128),
+    pl.Series([-0.5, 0, 2], dtype=pl.Float32),
+    pl.Series([Decimal("0.1"), Decimal("1.0"), Decimal("2.5")]),
+    pl.Series([date(2020, 1, day) for day in (1, 2, 3)]),
+    pl.Series([False, True]),
+]
+
+
+@pytest.mark.parametrize("rows", [60, 100_000])
+@pytest.mark.parametrize("levels", STORED, ids=lambda levels: str(levels.dtype))
+def test_levels_of_any_dtype(levels, rows):
+    df = regression_frame(rows, len(levels)).with_columns(g=pl.when(pl.col("z") > 1.2).then("g"))
+    df = df.with_columns(f=levels.gather(df["g"]))
+    fit = pb.lmb("y ~ 0 + factor(f)", pl.concat(df.iter_slices(rows // 7), rechunk=False))
+    means = df.drop_nulls().group_by("g").agg(pl.col("y").mean()).sort("g")["y"]
+    close(fit.summary()["mean"], means)
+    same(fit.predict(df).select("mean"), means.gather(df["g"]).to_frame("mean"))
+
+
+@pytest.mark.parametrize(
+    ("fitted", "new"),
+    [
+        ([1, 300, -1], pl.Series([1, None], dtype=pl.UInt8)),
+        ([1, 0.5], pl.Series([1, None])),
+        (["one", "no other frame holds this"], pl.Series(["one", None], dtype=pl.Categorical)),
+        (["one", "two"], pl.Series(["one", None], dtype=pl.Enum(["other", "one"]))),
+    ],
+)
+def test_new_rows_need_not_be_able_to_hold_every_level(fitted, new):
+    f = pl.Series(fitted * 2, strict=False)
+    df = pl.DataFrame({"f": f, "y": range(len(f))})
+    found = pb.lmb("y ~ factor(f)", df).predict({"f": new})["mean"]
+    assert found.to_list() == [pytest.approx(len(fitted) / 2), None]
