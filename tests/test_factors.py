@@ -29,7 +29,13 @@ def test_a_wide_factor_matches_statsmodels(right, weights):
     df, formula = wide_frame(6000), f"y ~ {right}"
     fit, table = pb.lmb(formula, df, weights=weights), df.to_pandas()
     theirs = smf.wls(formula, table, weights=table["w"] if weights else 1.0).fit()
-    order = [[name.replace("T.", "").replace("Intercept", "(Intercept)") for name in theirs.params.index].index(x) for x in fit.terms]
+    order = [
+        [
+            name.replace("T.", "").replace("Intercept", "(Intercept)")
+            for name in theirs.params.index
+        ].index(x)
+        for x in fit.terms
+    ]
     close(values(fit.summary(), ["lower", "upper"]), theirs.conf_int().values[order], atol=1e-10)
     close(fit.residuals(df), theirs.resid, atol=1e-10)
     # Many rows are answered from the covariance, and few from the loadings.

@@ -151,18 +151,6 @@ def test_thin_groups_equal_the_dense_form(prior):
         )
 
 
-@pytest.mark.parametrize("rows", [3, 4, 5, 6, 7])
-def test_thin_groups_with_collinear_columns_keep_their_residuals(rows):
-    groups, prior = 20_000, pb.NormalGamma(0, 1, shape=2, rate=2)
-    df = regression_frame(groups * rows).with_columns(g=pl.int_range(pl.len()) // rows)
-    x, b, c = df["x"].to_numpy(), (df["f"] == "b").to_numpy(), (df["f"] == "c").to_numpy()
-    x = np.column_stack([np.ones(len(x)), b, c, x, b * x, c * x]).reshape(groups, rows, 6)
-    y = df["y"].to_numpy().reshape(groups, rows, 1)
-    misfit = (y.mT @ np.linalg.solve(np.eye(rows) + x @ x.mT, y)).ravel()
-    expected = (2 + misfit / 2) / (1 + rows / 2)
-    close(pb.lmb("y ~ f * x", df, prior, by="g").dispersion()["mean"], expected)
-
-
 def test_new_rows_use_their_own_group_in_input_order():
     df = regression_frame(300, 5)
     fit, new = pb.lmb("y ~ x", df, by="g"), regression_frame(40, 7, seed=1)

@@ -10,7 +10,7 @@ import numpy as np
 import numpy.typing as npt
 import polars as pl
 
-from polars_bayes import _core, _keys
+from polars_bayes import _core
 from polars_bayes._arguments import label, number, probability
 from polars_bayes._matching import core_prior, listed, matched, per_term, require_terms
 from polars_bayes._parameters import checked_per_term

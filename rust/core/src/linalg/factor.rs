@@ -24,36 +24,41 @@ pub const fn row(m: usize, i: usize) -> Range<usize> {
     diagonal(m, i)..diagonal(m, i) + m - i
 }
 
-/// Factors a packed symmetric matrix of at most `rank` in place; `scratch` holds `2 * m` values.
-/// A pivot lost in rounding becomes zero, and the first such row is returned.
+/// What [`factorise`] set to zero.
+#[derive(Default)]
+pub struct Discarded {
+    /// A pivot within the rank, which was lost in rounding.
+    pub has_pivot: bool,
+    /// Something too large to be rounding in double-double.
+    has_data: bool,
+}
+
+/// Factors a packed symmetric matrix of at most `rank` in place; `scratch` holds `m` values.
+/// A row beyond the rank, or whose pivot is lost in rounding, becomes zero.
 #[inline(always)]
 pub fn factorise<T: Real>(
     m: usize,
     matrix: &mut [T],
     mut rank: f64,
     scratch: &mut [f64],
-) -> Option<usize> {
-    let (mut first_lost, is_thin) = (None, rank < m as f64);
-    // Each column's sum of squares, and the same with all that has been cancelled in it.
-    let (squares, cancelled) = scratch[..2 * m].split_at_mut(m);
+) -> Discarded {
+    let mut discarded = Discarded::default();
     for i in 0..m {
-        squares[i] = matrix[diagonal(m, i)].high();
-        cancelled[i] = squares[i];
+        scratch[i] = matrix[diagonal(m, i)].high();
     }
     for i in 0..m {
         let (own, mut below) = matrix[diagonal(m, i)..].split_at_mut(m - i);
         let pivot = own[0];
-        if rank < 1.0 || pivot.high() <= T::NOISE * squares[i] {
-            if rank >= 1.0 && squares[i] != 0.0 {
-                first_lost = first_lost.or(Some(i));
+        if rank < 1.0 || pivot.high() <= T::NOISE * scratch[i] {
+            discarded.has_pivot |= rank >= 1.0 && scratch[i] != 0.0;
+            for (entry, squares) in own.iter().zip(&scratch[i..]) {
+                discarded.has_data |=
+                    entry.high().abs() > 1e-13 * scratch[i].sqrt() * squares.sqrt();
             }
             own.fill(T::default());
             continue;
         }
-        // A pivot that may be rounding noise must not use up the rank that a real one needs.
-        if pivot.high() > 1e4 * T::NOISE * cancelled[i] {
-            rank -= 1.0;
-        }
+        rank -= 1.0;
         for j in 1..m - i {
             let (target, rest) = below.split_at_mut(m - i - j);
             below = rest;
@@ -63,18 +68,42 @@ pub fn factorise<T: Real>(
                     *target = *target - multiplier * source;
                 }
             }
-            if is_thin {
-                cancelled[i + j] += multiplier.high() * cancelled[i] * multiplier.high();
-            }
             own[j] = multiplier;
         }
     }
-    first_lost
+    discarded
+}
+
+/// [`factorise`], made sure to multiply back out to `matrix`. `original` is more scratch.
+///
+/// A pivot that is mostly rounding noise can take more from later columns than they hold, or use up
+/// the rank, and what is then set to zero is real. A trace added to the diagonal prevents both.
+#[inline(always)]
+pub fn factorise_faithfully<T: Real>(
+    m: usize,
+    matrix: &mut [T],
+    rank: f64,
+    original: &mut Vec<T>,
+    scratch: &mut [f64],
+) {
+    original.clear();
+    original.extend_from_slice(matrix);
+    for trace in [0.0, 1.0, 1e2, 1e4, 1e6] {
+        matrix.copy_from_slice(original);
+        for own in (0..m).map(|i| diagonal(m, i)) {
+            matrix[own] = matrix[own] + T::from(trace * T::NOISE * matrix[own].high());
+        }
+        let rank = if trace == 0.0 { rank } else { f64::INFINITY };
+        if !factorise(m, matrix, rank, scratch).has_data {
+            return;
+        }
+    }
 }
 
 /// Adds one weighted row, zero before `first`, by Gentleman's (1973) rotations. It is overwritten.
 #[inline(always)]
 pub fn add_row<T: Real>(m: usize, factor: &mut [T], first: usize, values: &mut [T], mut weight: T) {
+    let mut shrunk = 1.0;
     for i in first..m {
         let lead = values[i];
         let gain = weight * lead * lead;
@@ -85,9 +114,24 @@ pub fn add_row<T: Real>(m: usize, factor: &mut [T], first: usize, values: &mut [
         let pivot = own[0] + gain;
         let (keep, take) = (own[0] / pivot, weight * lead / pivot);
         own[0] = pivot;
-        weight = weight * keep;
         for (entry, value) in own[1..].iter_mut().zip(&mut values[i + 1..m]) {
-            (*entry, *value) = (keep * *entry + take * *value, *value - lead * *entry);
+            let rest = *value - lead * *entry;
+            *entry = keep * *entry + take * *value;
+            // Left alone, rounding noise would make ever smaller pivots, until one underflowed.
+            let is_noise = rest.high().abs() < T::NOISE * value.high().abs();
+            *value = if is_noise { T::default() } else { rest };
+        }
+        if keep.high() == 0.0 {
+            return;
+        }
+        // Past a tiny pivot the weight shrinks as the values grow. A few of those
+        // would underflow it, so the values take the shrinkage over.
+        if shrunk * keep.high() < 1e-30 {
+            let scale = T::from(shrunk.sqrt() * keep.high().sqrt());
+            values[i + 1..m].iter_mut().for_each(|value| *value = *value * scale);
+            (weight, shrunk) = (weight * (keep / scale / scale), 1.0);
+        } else {
+            (weight, shrunk) = (weight * keep, shrunk * keep.high());
         }
     }
 }

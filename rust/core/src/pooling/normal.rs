@@ -99,7 +99,7 @@ impl Groups {
             },
         )?;
         let log_determinants = packed.pop().unwrap_or_default();
-        factor::factorise(m, &mut packed, f64::INFINITY, &mut vec![0.0; 2 * m]);
+        factor::factorise(m, &mut packed, f64::INFINITY, &mut vec![0.0; m]);
         let (mean, mean_basis) = least_squares(p, &packed);
         let misfit = packed[factor::size(m) - 1] + self.within;
         let (variance, fit) = match self.variance {

@@ -24,7 +24,7 @@ impl Gaussian {
         let mut packed: Vec<f64> =
             (0..p).flat_map(|i| &covariance[i * p + i..(i + 1) * p]).copied().collect();
         let mut scratch = vec![0.0; p + 1];
-        factor::factorise(p, &mut packed, f64::INFINITY, &mut vec![0.0; 2 * p]);
+        factor::factorise(p, &mut packed, f64::INFINITY, &mut scratch);
         let is_positive = |pivot: f64| pivot > 0.0 && pivot.is_finite();
         if let Some(row) = (0..p).find(|&i| !is_positive(packed[factor::diagonal(p, i)])) {
             return Err(Error::NotPositiveDefinite { row: row + 1 });

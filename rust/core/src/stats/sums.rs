@@ -76,17 +76,16 @@ impl<T: Real> Sums<T> {
         }
     }
 
-    /// Factors every group in place, calling `inspect` with each and whether it lost a pivot.
+    /// Calls `factorise` with each finite group, its sums, the most their rank can be, and scratch.
     #[inline(always)]
-    fn factorise(&mut self, m: usize, mut inspect: impl FnMut(usize, &[T], bool, &mut [f64])) {
+    fn for_each(&mut self, m: usize, mut factorise: impl FnMut(usize, &mut [T], f64, &mut [f64])) {
         let mut scratch = vec![0.0; 2 * m];
         for (group, record) in self.records.chunks_exact_mut(m - 1 + factor::size(m)).enumerate() {
             let (origin, sums) = record.split_at_mut(m - 1);
             let n = self.counters.as_ref().map_or(sums[0].high(), |all| all[group].n);
             if (0..m).all(|i| sums[factor::diagonal(m, i)].high().is_finite()) {
                 let rank = if self.n_is_rows { n } else { f64::INFINITY };
-                let lost = factor::factorise(m, sums, rank, &mut scratch).is_some();
-                inspect(group, sums, lost, &mut scratch);
+                factorise(group, sums, rank, &mut scratch);
             } else {
                 // Only the diagonal is kept: it counts the rows and tells which column is to blame.
                 origin.fill(T::default());
@@ -104,10 +103,11 @@ impl<T: Real> Sums<T> {
 impl Sums<f64> {
     #[inline(always)]
     fn find_doubtful(&mut self, m: usize, doubtful: &mut Vec<u32>) {
-        self.factorise(
+        self.for_each(
             m,
             #[inline(always)]
-            |group, packed, lost, scratch| {
+            |group, packed, rank, scratch| {
+                let lost = factor::factorise(m, packed, rank, scratch).has_pivot;
                 if lost || is_ill_conditioned(m, packed, scratch) {
                     doubtful.push(group as u32);
                 }
@@ -134,7 +134,16 @@ impl Sums<DoubleDouble> {
         let (layout, stride) = (self.layout, self.layout.stride());
         simd::dispatch(
             #[inline(always)]
-            || self.factorise(layout.width(), |_, _, _, _| ()),
+            || {
+                let (m, mut original) = (layout.width(), Vec::new());
+                self.for_each(
+                    m,
+                    #[inline(always)]
+                    |_, sums, rank, scratch| {
+                        factor::factorise_faithfully(m, sums, rank, &mut original, scratch);
+                    },
+                );
+            },
         );
         let (mut stats, groups) = earlier.unwrap_or_else(|| {
             let records = vec![0.0; self.records.len()];
