@@ -314,7 +314,7 @@ def learning(rows: int, formula: str) -> Race:
     20,
     family=["Beta", "Gamma", "Normal", "t"],
 )
-def comparing(rows: int, family: str) -> Race:
+def comparing(rows: int, family: str, count: int = 20_000) -> Race:
     rng = np.random.default_rng(0)
     n = rng.integers(100, 2000, rows)
     frame = pl.DataFrame(
@@ -338,7 +338,7 @@ def comparing(rows: int, family: str) -> Race:
             name: part["posterior"].struct[name].to_numpy().reshape(-1, 3, 1)
             for name in part["posterior"].struct.fields
         }
-        size = (part.height // 3, 3, 20_000)
+        size = (part.height // 3, 3, count)
         draws = {
             "Beta": lambda: rng.beta(own["alpha"], own["beta"], size),
             "Gamma": lambda: rng.standard_gamma(own["shape"], size) / own["rate"],
@@ -350,11 +350,11 @@ def comparing(rows: int, family: str) -> Race:
     return Race(
         lambda: pb.compare(frame, "posterior", arm="arm", by="g", control=0),
         {
-            "NumPy, 20,000 draws": lambda: np.vstack(
-                [simulate(part) for part in frame.iter_slices(12)]
+            f"NumPy, {count:,} draws": lambda: np.vstack(
+                [simulate(part) for part in frame.iter_slices(240_000 // count)]
             )
         },
         lambda table: table.drop("g", "arm", "mean", strict=False).to_numpy(),
         np.asarray,
-        atol=0.025,
+        atol=0.025 * (20_000 / count) ** 0.5,
     )

@@ -13,7 +13,7 @@ from harness import SIZES, Race, case
 from inputs import aggregated
 from peers import Y
 from scipy import special
-from targets import intervals
+from targets import comparing, intervals
 
 KNOWN = pb.Normal(2, 3, sigma=2.5)
 W = pl.col("w")
@@ -131,3 +131,8 @@ def queries(rows: int, call: str) -> Race:
         {"SciPy": functions[call]},
         np.asarray,
     )
+
+
+@case("Survey: expressions", "`compare`, 3 Normal arms a segment", (99, 99_999, 999_999))
+def arms(rows: int) -> Race:
+    return comparing(rows, "Normal", 1000)

@@ -257,8 +257,7 @@ impl Predictor<'_> {
         }
         let mut is_safe = true;
         for (&square, filler) in squares.iter().zip(fillers) {
-            is_safe &=
-                (square >= SAFE_SQUARES.start) & (square < SAFE_SQUARES.end) | filler.is_nan();
+            is_safe &= SAFE_SQUARES.contains(&square) | filler.is_nan();
         }
         is_safe.then_some(())?;
         if let Prediction::Interval { .. } = self.prediction {

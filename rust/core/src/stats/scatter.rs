@@ -54,6 +54,7 @@ fn add_rows<const M: usize, const STRIDE: usize>(
         let (origin, sums) = records[id as usize].split_at_mut(M - 1);
         let mut values = [1.0; M];
         if M == 2 {
+            // The next block of a lone column arrives while this loop is busy.
             prefetch(columns[1], row + super::Block::ROWS);
         }
         (1..M).for_each(|column| values[column] = columns[column][row]);
