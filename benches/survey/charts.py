@@ -51,8 +51,11 @@ def caterpillar(rows: int) -> Race:
         ends = pl.concat([stored.top_k(10, by="mean"), stored.bottom_k(10, by="mean")]).unique("g")
         base = alt.Chart(peers.with_t_intervals(ends.sort("mean", descending=True)))
         base = base.encode(alt.Y("g:N", sort=None))
-        bars = base.mark_rule().encode(alt.X("lower:Q", scale=alt.Scale(zero=False)), x2="upper:Q")
-        return bars + base.mark_circle().encode(x="mean:Q", tooltip=["n:Q", "mean:Q"])
+        bars = base.mark_rule().encode(
+            alt.X("lower:Q", scale=alt.Scale(zero=False)), alt.X2("upper:Q")
+        )
+        tooltip = [alt.Tooltip("n:Q"), alt.Tooltip("mean:Q")]
+        return bars + base.mark_circle().encode(alt.X("mean:Q"), tooltip=tooltip)
 
     return Race(
         lambda: pb.plot_groups(fit), {"Polars + Altair": by_hand}, lambda chart: chart.data["lower"]
@@ -75,7 +78,8 @@ def shrinkage(rows: int) -> Race:
             alt.Y("pooled:Q", scale=free),
             alt.Color("n:Q", scale=alt.Scale(type="log")),
         )
-        return marks + alt.Chart(points["pooled",]).mark_line().encode(x="pooled:Q", y="pooled:Q")
+        line = alt.Chart(points["pooled",]).mark_line()
+        return marks + line.encode(alt.X("pooled:Q"), alt.Y("pooled:Q"))
 
     return Race(
         lambda: pb.plot_shrinkage(table, "y", raw="raw"),
@@ -106,7 +110,7 @@ def predictive_check(rows: int) -> Race:
         return (
             alt.Chart(lines)
             .mark_line()
-            .encode(alt.X("x:Q"), alt.Y("share:Q"), colour, detail="set:N")
+            .encode(alt.X("x:Q"), alt.Y("share:Q"), colour, alt.Detail("set:N"))
         )
 
     return Race(

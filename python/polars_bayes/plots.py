@@ -146,11 +146,10 @@ def _intervals(table: pl.DataFrame, x_title: str, y_title: str | None, level: fl
         title=f"{x_title} (mean and {100 * level:g}% interval)",
         scale=alt.Scale(zero=False),
     )
-    bars = base.mark_rule(color=_COLOURS["posterior"], strokeWidth=2).encode(x, x2="upper:Q")
-    tooltip = ["label:N", "n:Q", "mean:Q", "lower:Q", "upper:Q"]
-    return bars + base.mark_circle(color="black", size=45, opacity=1).encode(
-        x="mean:Q", tooltip=tooltip
-    )
+    bars = base.mark_rule(color=_COLOURS["posterior"], strokeWidth=2).encode(x, alt.X2("upper:Q"))
+    tooltip = list(map(alt.Tooltip, ["label:N", "n:Q", "mean:Q", "lower:Q", "upper:Q"]))
+    dots = base.mark_circle(color="black", size=45, opacity=1)
+    return bars + dots.encode(alt.X("mean:Q"), tooltip=tooltip)
 
 
 def _require_ungrouped(fit: Fit) -> None:
@@ -296,7 +295,7 @@ def plot_shrinkage(frame: IntoFrame, posterior: str, *, raw: str) -> Chart:
     diagonal = (
         alt.Chart(ends)
         .mark_line(color="grey", strokeDash=[4, 4])
-        .encode(x="pooled:Q", y="pooled:Q")
+        .encode(alt.X("pooled:Q"), alt.Y("pooled:Q"))
     )
     chart: Chart = points + diagonal
     return chart

@@ -30,12 +30,11 @@ pub fn sum_in_lanes<T: Real>(a: &[T], b: &[T], term: impl Fn(T, T) -> T) -> T {
     for (&a, &b) in last_a.iter().zip(last_b) {
         sum = sum + term(a, b);
     }
-    for half in [8, 4, 2, 1] {
-        for lane in 0..half {
-            lanes[lane] = lanes[lane] + lanes[lane + half];
-        }
-    }
-    sum + lanes[0]
+    // If the compiler sees the lanes added up, it does not vectorise the loop that fills them.
+    let lanes = std::hint::black_box(lanes);
+    let eight: [T; 8] = std::array::from_fn(|lane| lanes[lane] + lanes[lane + 8]);
+    let four: [T; 4] = std::array::from_fn(|lane| eight[lane] + eight[lane + 4]);
+    sum + ((four[0] + four[2]) + (four[1] + four[3]))
 }
 
 /// Adds `scale` times `source` to `target`.

@@ -26,8 +26,6 @@ pub struct Row<'a> {
     pub index: usize,
     pub group: usize,
     pub terms: &'a [f64],
-    /// If the terms are mostly zero, the places of those that may not be.
-    pub nonzero: Option<&'a [usize]>,
     pub offset: f64,
     pub weight: f64,
     pub response: f64,
@@ -35,7 +33,7 @@ pub struct Row<'a> {
 
 pub struct NewBlock<'a> {
     pub range: Range<usize>,
-    groups: Option<&'a [u32]>,
+    pub groups: Option<&'a [u32]>,
     pub entries: Vec<Entry<'a>>,
     is_sparse: bool,
     pub offsets: &'a [f64],
@@ -95,8 +93,8 @@ impl NewRows<'_> {
                 column.for_each_null(range.clone(), |row| fillers[row] = NULL);
             }
             visit(&NewBlock {
+                groups: self.groups.map(|ids| &ids[range.clone()]),
                 range,
-                groups: self.groups,
                 entries,
                 is_sparse: !self.design.is_dense(),
                 offsets: offsets.unwrap_or(&ZEROS[..rows]),
@@ -146,9 +144,8 @@ impl NewBlock<'_> {
             visit(&Row {
                 filler: self.fillers[row],
                 index,
-                group: self.groups.map_or(0, |ids| ids[index] as usize),
+                group: self.groups.map_or(0, |ids| ids[row] as usize),
                 terms: &matrix[row * step..][..p],
-                nonzero: self.is_sparse.then_some(&nonzero),
                 offset: self.offsets[row],
                 weight: self.weights[row],
                 response: self.responses[row],

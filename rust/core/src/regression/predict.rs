@@ -31,8 +31,6 @@ struct Posteriors {
     /// Each with the description of one factor, if intervals are wanted and are multiples of that.
     posteriors: Vec<(Posterior, Option<[f64; 4]>)>,
     forms: Vec<f64>,
-    /// For each group, if the rows are sparse.
-    sparse: Vec<SparseForms>,
 }
 
 impl Model<'_> {
@@ -55,11 +53,7 @@ impl Model<'_> {
             Ok(forms.chunks_exact_mut(Forms::size(p)).zip(groups).map(solve).collect::<Vec<_>>())
         };
         let pieces = parallel::map(tasks.collect(), solve_some)?;
-        Ok(Posteriors {
-            posteriors: pieces.into_iter().flatten().collect(),
-            forms,
-            sparse: Vec::new(),
-        })
+        Ok(Posteriors { posteriors: pieces.into_iter().flatten().collect(), forms })
     }
 
     /// One row of answers for each new row.
@@ -70,16 +64,12 @@ impl Model<'_> {
             Prediction::Influence => (5, None),
             Prediction::Residual => (1, None),
         };
-        let (p, mut solved) = (self.terms(), self.solve_all(interval)?);
+        let (p, solved) = (self.terms(), self.solve_all(interval)?);
         let is_mixture = matches!(self.prior, Prior::Independent { .. });
-        if !rows.design.is_dense() {
-            let needs_lengths = width > 1 && !is_mixture;
-            let each =
-                if needs_lengths { rows.design.rows() / self.stats.groups().max(1) } else { 0 };
-            let groups = solved.forms.chunks_exact(Forms::size(p));
-            solved.sparse =
-                groups.map(|values| SparseForms::new(Forms { p, values }, each)).collect();
-        }
+        let sparse = match is_mixture {
+            true => None,
+            false => SparseForms::new(&solved.forms, &rows.design, width > 1)?,
+        };
         let dense = rows.groups.is_none() && rows.design.is_dense();
         let plain = rows.design.entries().pow(2) / 4 + if dense { width } else { 10 };
         let cost = if is_mixture { 5000 } else { plain };
@@ -87,11 +77,13 @@ impl Model<'_> {
         table::build(width, table::tasks(rows.design.rows(), cost, 1), |range, sink| {
             let mut predictor = Predictor {
                 solved: &solved,
+                sparse: sparse.as_ref(),
                 prediction,
                 ahead: ahead.unwrap_or_default(),
                 describer: interval.map(Describer::new),
                 components: Vec::new(),
-                parts: Vec::new(),
+                centres: [0.0; Block::ROWS],
+                squares: [0.0; Block::ROWS],
                 scratch: vec![0.0; (p + 1) * if dense { Block::ROWS } else { 1 }],
             };
             simd::dispatch(
@@ -130,13 +122,16 @@ fn settled<const N: usize>(mut answers: [f64; N], filler: f64, response: f64) ->
 /// What one task needs to answer for its rows.
 struct Predictor<'a> {
     solved: &'a Posteriors,
+    sparse: Option<&'a SparseForms>,
     prediction: Prediction,
     /// The rows' groups, if their posteriors are worth prefetching.
     ahead: &'a [u32],
     /// Present if intervals are wanted.
     describer: Option<Describer>,
     components: Vec<Component>,
-    parts: Vec<(usize, f64)>,
+    /// The locations of the block's rows, and the sums of squares of their loadings.
+    centres: [f64; Block::ROWS],
+    squares: [f64; Block::ROWS],
     scratch: Vec<f64>,
 }
 
@@ -155,7 +150,11 @@ impl Predictor<'_> {
             dense,
             #[inline(always)]
             |block| {
-                if !(dense && self.by_column(p, block, sink).is_some()) {
+                if let Some(sparse) = self.sparse {
+                    sparse.combine(block, &mut self.centres, &mut self.squares);
+                }
+                let has_columns = dense || (self.sparse.is_some() && block.groups.is_none());
+                if !(has_columns && self.by_column(p, block, sink).is_some()) {
                     unrolled!(p in [1 2 3 4 5] => self.by_row(p, block, sink));
                 }
             },
@@ -177,28 +176,30 @@ impl Predictor<'_> {
                 }
                 let status = posteriors[row.group].0.status;
                 let filler = if row.filler == 0.0 { status.filler() } else { Some(row.filler) };
-                let answers = if filler.is_none() { self.answer(p, row) } else { [0.0; 5] };
+                let place = row.index - block.range.start;
+                let answers = if filler.is_none() { self.answer(p, row, place) } else { [0.0; 5] };
                 sink.push(&settled(answers, filler.unwrap_or(0.0), row.response));
             },
         );
     }
 
+    /// For the row at `place` in its block.
     #[inline(always)]
-    fn answer(&mut self, p: usize, row: &Row) -> [f64; 5] {
+    fn answer(&mut self, p: usize, row: &Row, place: usize) -> [f64; 5] {
         let (Posterior { noise, residual_variance, .. }, unit) = &self.solved.posteriors[row.group];
         let forms =
             Forms { p, values: &self.solved.forms[row.group * Forms::size(p)..][..Forms::size(p)] };
         let form = &mut self.scratch[..=p];
         let is_mixture = matches!(noise, Noise::Independent(_));
         let is_location = matches!(self.prediction, Prediction::Residual) && !is_mixture;
-        let mut size = if is_location { 1 } else { p + 1 };
-        match (row.nonzero, is_location) {
-            (None, true) => forms.combine(row.terms, &mut form[..1]),
-            (None, false) => forms.combine(row.terms, form),
-            (Some(nonzero), _) => {
-                let (sparse, out) = (&self.solved.sparse[row.group], &mut form[..size]);
-                size = sparse.combine(forms, (row.terms, nonzero), &mut self.parts, out);
-            }
+        let mut size = p + 1;
+        if self.sparse.is_some() && (is_location || !self.squares[place].is_nan()) {
+            // One loading stands for them all.
+            (form[0], form[1], size) = (self.centres[place], self.squares[place].sqrt(), 2);
+        } else if is_location {
+            forms.combine(row.terms, &mut form[..1]);
+        } else {
+            forms.combine(row.terms, form);
         }
         let form = &mut form[..size];
         form[0] += row.offset;
@@ -220,7 +221,7 @@ impl Predictor<'_> {
         [mean, sd, lower, upper, 0.0]
     }
 
-    /// [`Self::by_row`] for a dense block of the first group, with SIMD along the rows. It declines
+    /// [`Self::by_row`] for a block of the first group, with SIMD along the rows. It declines
     /// when the posterior or the scale needs more care.
     #[inline(always)]
     fn by_column(&mut self, p: usize, block: &NewBlock, sink: &mut Sink) -> Option<()> {
@@ -230,9 +231,16 @@ impl Predictor<'_> {
         }
         let (rows, is_residual) =
             (block.range.len(), matches!(self.prediction, Prediction::Residual));
-        let parts = &mut self.scratch[..rows * if is_residual { 1 } else { p + 1 }];
-        Forms { p, values: &self.solved.forms }.combine_columns(&block.entries, parts);
-        let (centres, loadings) = parts.split_at(rows);
+        let (mut centres, squares) = (&self.centres[..rows], &mut self.squares[..rows]);
+        if self.sparse.is_none() {
+            let parts = &mut self.scratch[..rows * if is_residual { 1 } else { p + 1 }];
+            Forms { p, values: &self.solved.forms }.combine_columns(&block.entries, parts);
+            centres = &parts[..rows];
+            squares.fill(0.0);
+            for factor in parts[rows..].chunks_exact(rows) {
+                squares.iter_mut().zip(factor).for_each(|(sum, loading)| *sum += loading * loading);
+            }
+        }
         let (offsets, weights) = (&block.offsets[..rows], &block.weights[..rows]);
         let (responses, fillers) = (&block.responses[..rows], &block.fillers[..rows]);
         if is_residual {
@@ -246,14 +254,11 @@ impl Predictor<'_> {
             );
             return Some(());
         }
-        let (variance, squares) = (noise.relative_variance(), &mut [0.0; Block::ROWS][..rows]);
+        let (variance, mut noisy) = (noise.relative_variance(), [0.0; Block::ROWS]);
+        let mut squares = &*squares;
         if let Prediction::Interval { is_noisy: true, .. } = self.prediction {
-            crate::column::convert(weights, squares, |weight| variance / weight);
-        }
-        for factor in loadings.chunks_exact(rows) {
-            for (sum, loading) in squares.iter_mut().zip(factor) {
-                *sum += loading * loading;
-            }
+            (0..rows).for_each(|row| noisy[row] = squares[row] + variance / weights[row]);
+            squares = &noisy[..rows];
         }
         let mut is_safe = true;
         for (&square, filler) in squares.iter().zip(fillers) {

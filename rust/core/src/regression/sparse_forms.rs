@@ -1,91 +1,122 @@
 //! The forms of rows whose terms are mostly zero, at a cost that does not grow with the terms.
 
+use super::new_rows::NewBlock;
 use super::posterior::Forms;
-use crate::linalg::{SAFE_SQUARES, add_scaled, sum_in_lanes};
-use crate::simd;
+use crate::column::convert;
+use crate::linalg::{SAFE_SQUARES, sum_in_lanes};
+use crate::stats::{Block, Design, Place};
+use crate::{Result, parallel, simd};
 
 /// A variance below this share of what was summed to find it has lost too many digits.
 const CANCELLATION: f64 = 1e-3;
 
-/// What one group's [`Forms`] need beside them.
+/// For each group, a table with a column for each term and a last one of zeros, for baselines.
+///
+/// Its rows are the forms' locations, the origin and, if lengths are wanted, the dot product of
+/// each two forms' loadings. The first term's form is the one at the origin.
 pub struct SparseForms {
-    /// The terms with an origin, which count even in a row where they are zero.
-    shifted: Vec<usize>,
-    /// The dot product of each two forms' loadings; empty if there are too few rows to pay for it.
-    products: Vec<f64>,
+    width: usize,
+    height: usize,
+    tables: Vec<f64>,
 }
 
 impl SparseForms {
-    /// With `rows` rows to answer for, whose loadings matter only by their length.
-    pub fn new(forms: Forms, rows: usize) -> Self {
-        let m = if 4 * rows > forms.p * forms.p { forms.p + 1 } else { 0 };
-        let mut products = vec![0.0; m * m];
-        simd::dispatch(
-            #[inline(always)]
-            || {
-                for i in 0..m {
-                    for j in 0..=i {
-                        let (a, b) = (&forms.coefficient(i)[1..], &forms.coefficient(j)[1..]);
-                        products[i * m + j] = sum_in_lanes(a, b, |a, b| a * b);
-                        products[j * m + i] = products[i * m + j];
+    /// From every group's `forms`; `None` where that would not pay, or not be right.
+    pub fn new(forms: &[f64], design: &Design, has_lengths: bool) -> Result<Option<Self>> {
+        let p = design.layout().terms;
+        let groups = || forms.chunks_exact(Forms::size(p)).map(|values| Forms { p, values });
+        // A dummy with an origin would count even in the rows where it is zero.
+        let is_shifted = |forms: Forms| design.dummies().any(|term| forms.origin()[term] != 0.0);
+        let has_few_rows = has_lengths && 4 * design.rows() <= groups().len() * p * p;
+        if design.is_dense() || has_few_rows || groups().any(is_shifted) {
+            return Ok(None);
+        }
+        let (width, height) = (p + 1, if has_lengths { p + 3 } else { 2 });
+        let mut tables = vec![0.0; groups().len() * width * height];
+        let tasks = tables.chunks_exact_mut(width * height).zip(groups()).collect();
+        parallel::map(tasks, |(table, forms)| {
+            simd::dispatch(
+                #[inline(always)]
+                || tabulate(forms, table),
+            );
+            Ok(())
+        })?;
+        Ok(Some(Self { width, height, tables }))
+    }
+
+    /// Writes each row's location and, if lengths are wanted, the sum of squares of its loadings.
+    /// That is NaN where it has to be found from the loadings themselves.
+    #[inline(always)]
+    pub fn combine(&self, block: &NewBlock, centres: &mut [f64], squares: &mut [f64]) {
+        let (width, rows) = (self.width, block.range.len());
+        let (centres, squares) = (&mut centres[..rows], &mut squares[..rows]);
+        let [mut crosses, mut found] = [[0.0; Block::ROWS]; 2];
+        let (crosses, found) = (&mut crosses[..rows], &mut found[..rows]);
+        centres.fill(0.0);
+        squares.fill(0.0);
+        let mut shares = vec![0.0; rows * block.entries.len()];
+        for (index, entry) in block.entries.iter().enumerate() {
+            let (earlier, own) = shares.split_at_mut(index * rows);
+            let (own, values) = (&mut own[..rows], &entry.values[..rows]);
+            self.look_up(block, width, [Place::Fixed(0), entry.place], found);
+            (0..rows).for_each(|row| own[row] = values[row] - found[row]);
+            self.look_up(block, 0, [Place::Fixed(0), entry.place], found);
+            (0..rows).for_each(|row| centres[row] += own[row] * found[row]);
+            if self.height == 2 {
+                continue;
+            }
+            self.look_up(block, 2 * width, [entry.place; 2], found);
+            (0..rows).for_each(|row| squares[row] += own[row] * own[row] * found[row]);
+            for (other, shares) in block.entries.iter().zip(earlier.chunks_exact(rows)) {
+                self.look_up(block, 2 * width, [other.place, entry.place], found);
+                (0..rows).for_each(|row| crosses[row] += own[row] * shares[row] * found[row]);
+            }
+        }
+        for (square, cross) in squares.iter_mut().zip(crosses) {
+            let sum = *square + 2.0 * *cross;
+            let is_accurate = (sum > CANCELLATION * *square) & SAFE_SQUARES.contains(&sum);
+            *square = if is_accurate { sum } else { f64::NAN };
+        }
+    }
+
+    /// For each row of `block`, the value at this row and column of its table, counted from `start`.
+    #[inline(always)]
+    fn look_up(&self, block: &NewBlock, start: usize, places: [Place; 2], out: &mut [f64]) {
+        let (width, mut positions) = (self.width, [start; Block::ROWS]);
+        let positions = &mut positions[..out.len()];
+        let (mut fixed, mut varies) = (0, block.groups.is_some());
+        for (place, step) in places.into_iter().zip([width, 1]) {
+            match place {
+                Place::Fixed(term) => fixed += step * term,
+                Place::Varying(terms) => {
+                    varies = true;
+                    for (position, &term) in positions.iter_mut().zip(terms) {
+                        *position += step * (term as usize).min(width - 1);
                     }
                 }
-            },
-        );
-        let shifted = (1..forms.p).filter(|&term| forms.origin()[term] != 0.0).collect();
-        Self { shifted, products }
+            }
+        }
+        for (position, &group) in positions.iter_mut().zip(block.groups.unwrap_or_default()) {
+            *position += group as usize * width * self.height;
+        }
+        match varies {
+            true => convert(positions, out, |position| self.tables[position + fixed]),
+            false => out.fill(self.tables[start + fixed]),
+        }
     }
+}
 
-    /// [`Forms::combine`] for `weights` that are zero but at `nonzero`. It gives the values written:
-    /// just two if one loading can stand for all. `parts` is scratch.
-    #[inline(always)]
-    pub fn combine(
-        &self,
-        forms: Forms,
-        (weights, nonzero): (&[f64], &[usize]),
-        parts: &mut Vec<(usize, f64)>,
-        out: &mut [f64],
-    ) -> usize {
-        parts.clear();
-        parts.push((forms.p, weights[0]));
-        for &term in &self.shifted {
-            parts.push((term, forms.share(weights, term)));
+#[inline(always)]
+fn tabulate(forms: Forms, table: &mut [f64]) {
+    let (p, m) = (forms.p, forms.p + 1);
+    let form = |term: usize| forms.coefficient(if term == 0 { p } else { term });
+    let (head, products) = table.split_at_mut(2 * m);
+    (0..p).for_each(|term| head[term] = form(term)[0]);
+    head[m + 1..m + p].copy_from_slice(&forms.origin()[1..]);
+    for i in 0..if products.is_empty() { 0 } else { p } {
+        for j in 0..=i {
+            products[i * m + j] = sum_in_lanes(&form(i)[1..], &form(j)[1..], |a, b| a * b);
+            products[j * m + i] = products[i * m + j];
         }
-        for &term in nonzero {
-            if term > 0 && forms.origin()[term] == 0.0 {
-                parts.push((term, weights[term]));
-            }
-        }
-        let length = if out.len() > 1 { self.length(forms.p, parts) } else { None };
-        if length.is_none() && out.len() > 1 {
-            out.fill(0.0);
-            for &(own, share) in &*parts {
-                add_scaled(out, share, forms.coefficient(own));
-            }
-            return out.len();
-        }
-        out[0] = 0.0;
-        for &(own, share) in &*parts {
-            out[0] += share * forms.coefficient(own)[0];
-        }
-        length.map_or(1, |length| {
-            out[1] = length;
-            2
-        })
-    }
-
-    #[inline(always)]
-    fn length(&self, p: usize, parts: &[(usize, f64)]) -> Option<f64> {
-        let (mut squares, mut crosses) = (0.0, 0.0);
-        for (index, &(i, a)) in parts.iter().enumerate() {
-            let products = self.products.get(i * (p + 1)..(i + 1) * (p + 1))?;
-            squares += a * a * products[i];
-            for &(j, b) in &parts[..index] {
-                crosses += a * b * products[j];
-            }
-        }
-        let variance = squares + 2.0 * crosses;
-        (variance > CANCELLATION * squares && SAFE_SQUARES.contains(&variance))
-            .then(|| variance.sqrt())
     }
 }

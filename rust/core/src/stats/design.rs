@@ -59,6 +59,12 @@ impl<'a> Design<'a> {
         self.layout.width() <= 5 * (self.entries() + 1)
     }
 
+    /// The columns that belong to factors.
+    pub(crate) fn dummies(&self) -> impl Iterator<Item = usize> {
+        let factors = self.terms.iter().filter(|term| term.cells.is_some());
+        factors.flat_map(|term| term.columns.iter().flatten().map(|&column| column as usize))
+    }
+
     pub(crate) fn sources(&self) -> impl Iterator<Item = &Column<'a>> {
         self.terms.iter().flat_map(|term| term.values.iter().chain(&term.cells))
     }

@@ -7,6 +7,7 @@ use std::ops::{BitOr, Range, Shl};
 
 use xxhash_rust::xxh3::xxh3_128;
 
+use super::Block;
 use crate::column::{Column, Values, convert, match_values};
 use crate::{Result, parallel, simd};
 
@@ -161,7 +162,13 @@ impl<'a> Key<'a> {
                 Values::F64(values) => convert(&values[own], out, float_word),
                 Values::F32(values) => convert(&values[own], out, |v| float_word(v.into())),
                 Values::Strided { .. } => unreachable!("a matrix has no keys"),
-                Values::Text { views, buffers } => convert(&views[own], out, #[inline(always)] |v| W::truncate(text_word(v, buffers))),
+                Values::Text { views, buffers } => {
+                    for (word, row) in out.iter_mut().zip(own) {
+                        // The next block's views arrive while this loop is busy.
+                        simd::prefetch(views, row + Block::ROWS);
+                        *word = W::truncate(text_word(views[row], buffers));
+                    }
+                }
             );
         }
         self.column.for_each_null(rows, |position| out[position] = W::default());

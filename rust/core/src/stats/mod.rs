@@ -22,7 +22,7 @@ mod sums;
 mod text_order;
 mod tiles;
 
-pub(crate) use block::{Block, Entry, Selection};
+pub(crate) use block::{Block, Entry, Place, Selection};
 pub use combine::Member;
 pub use design::{Design, Rows, Term};
 pub use keys::digests;
