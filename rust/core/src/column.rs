@@ -3,7 +3,7 @@
 use std::borrow::Cow;
 use std::ops::Range;
 
-use crate::simd;
+use crate::simd::{self, stream};
 use crate::table::NULL;
 
 #[derive(Clone)]
@@ -178,9 +178,9 @@ impl<'a> Column<'a> {
             let out = &mut out[positions];
             #[allow(clippy::cast_lossless)]
             {
-                match_values!(&chunk.values, values => convert(&values[own], out, |v| v as f64),
-                    Values::F64(values) => out.copy_from_slice(&values[own]),
-                    Values::F32(values) => convert(&values[own], out, f64::from),
+                match_values!(&chunk.values, values => stream(&values[own], out, |v, _| v as f64),
+                    Values::F64(values) => stream(&values[own], out, |v, _| v),
+                    Values::F32(values) => stream(&values[own], out, |v, _| v.into()),
                     Values::Strided { values, step } => {
                         for (slot, row) in out.iter_mut().zip(own) {
                             *slot = values[row * step];

@@ -60,6 +60,35 @@ pub fn prefetch_whole<T>(values: &[T], index: usize) {
     }
 }
 
+/// The rows that are worked on together, and so how far ahead a column is fetched.
+pub const BLOCK_ROWS: usize = 512;
+
+/// Asks for the value a block after `values[index]`. The processor does not look that far by itself.
+#[inline(always)]
+pub fn prefetch_next_block<T>(values: &[T], index: usize) {
+    prefetch(values, index + BLOCK_ROWS);
+}
+
+/// Updates each of `out` from its value, in a column whose next block is fetched meanwhile.
+#[inline(always)]
+pub fn stream<T: Copy, U: Copy>(values: &[T], out: &mut [U], update: impl Fn(T, U) -> U) {
+    const STEP: usize = 32;
+    // Narrow values are few lines to a block, and come in time unasked.
+    let fetched = if size_of::<T>() < 4 { 0 } else { values.len().min(out.len()) / STEP * STEP };
+    let ((values, last_values), (out, last_out)) =
+        (values.split_at(fetched), out.split_at_mut(fetched));
+    for (values, out) in values.as_chunks::<STEP>().0.iter().zip(out.as_chunks_mut::<STEP>().0) {
+        (0..STEP).step_by(64 / size_of::<T>()).for_each(|line| prefetch_next_block(values, line));
+        let values = *values;
+        for row in 0..STEP {
+            out[row] = update(values[row], out[row]);
+        }
+    }
+    for (&value, out) in last_values.iter().zip(last_out) {
+        *out = update(value, *out);
+    }
+}
+
 #[inline(always)]
 fn prefetch_line(address: *const i8) {
     #[cfg(target_arch = "x86_64")]

@@ -65,6 +65,8 @@ impl Cursor<'_> {
     #[inline(always)]
     fn append(&mut self, values: &[f64]) {
         let own = self.rest.split_off_mut(..values.len()).expect("a task writes only its rows");
+        // The rows after these are written next.
+        (0..values.len().min(HELD.1)).step_by(8).for_each(|row| simd::prefetch(self.rest, row));
         let mut is_finite = true;
         for (slot, &value) in own.iter_mut().zip(values) {
             slot.write(value);

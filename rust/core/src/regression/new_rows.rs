@@ -7,7 +7,7 @@ use crate::column::Column;
 use crate::domain::Domain;
 use crate::stats::{Block, Design, Entry, Selection};
 use crate::table::{NULL, is_null};
-use crate::{Error, Result, parallel};
+use crate::{Error, Result, parallel, simd};
 
 pub struct NewRows<'a> {
     pub design: Design<'a>,
@@ -112,9 +112,7 @@ static ZEROS: [f64; Block::ROWS] = [0.0; Block::ROWS];
 /// Sets to `filler` the entries of `fillers` whose value passes `test`.
 #[inline(always)]
 fn mark(fillers: &mut [f64], values: &[f64], filler: f64, test: impl Fn(f64) -> bool) {
-    for (own, &value) in fillers.iter_mut().zip(values) {
-        *own = if test(value) { filler } else { *own };
-    }
+    simd::stream(values, fillers, |value, own| if test(value) { filler } else { own });
 }
 
 impl NewBlock<'_> {

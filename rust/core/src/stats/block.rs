@@ -4,6 +4,7 @@ use std::ops::Range;
 
 use super::{Design, Term};
 use crate::column::{Column, convert};
+use crate::simd;
 
 /// Which design column an entry is in.
 #[derive(Clone, Copy)]
@@ -49,7 +50,10 @@ impl Selection<'_> {
     pub fn read<'a>(&self, column: &Column<'a>, buffer: &'a mut [f64]) -> &'a [f64] {
         match (column.borrow(self.range.clone()), self.positions) {
             (Some(values), None) => return values,
-            (Some(values), Some(positions)) => convert(positions, buffer, |at| values[at as usize]),
+            (Some(values), Some(positions)) => convert(positions, buffer, |at| {
+                simd::prefetch_next_block(values, at.into());
+                values[usize::from(at)]
+            }),
             (None, positions) => {
                 column.copy(self.range.clone(), buffer);
                 for (row, &at) in positions.unwrap_or_default().iter().enumerate() {
@@ -74,7 +78,7 @@ pub struct Block {
 }
 
 impl Block {
-    pub const ROWS: usize = 512;
+    pub const ROWS: usize = simd::BLOCK_ROWS;
     pub const NOWHERE: u32 = u32::MAX;
 
     pub fn new(design: &Design, dense: bool) -> Self {

@@ -7,8 +7,8 @@ use std::ops::{BitOr, Range, Shl};
 
 use xxhash_rust::xxh3::xxh3_128;
 
-use super::Block;
-use crate::column::{Column, Values, convert, match_values};
+use crate::column::{Column, Values, match_values};
+use crate::simd::stream;
 use crate::{Result, parallel, simd};
 
 pub trait Word:
@@ -158,14 +158,13 @@ impl<'a> Key<'a> {
         for (chunk, own, positions) in self.column.pieces(rows.clone()) {
             let out = &mut out[positions];
             match_values!(&chunk.values,
-                values => convert(&values[own], out, |v| W::truncate((i128::from(v) + self.bias) as u128)),
-                Values::F64(values) => convert(&values[own], out, float_word),
-                Values::F32(values) => convert(&values[own], out, |v| float_word(v.into())),
+                values => stream(&values[own], out, |v, _| W::truncate((i128::from(v) + self.bias) as u128)),
+                Values::F64(values) => stream(&values[own], out, |v, _| float_word(v)),
+                Values::F32(values) => stream(&values[own], out, |v, _| float_word(v.into())),
                 Values::Strided { .. } => unreachable!("a matrix has no keys"),
                 Values::Text { views, buffers } => {
                     for (word, row) in out.iter_mut().zip(own) {
-                        // The next block's views arrive while this loop is busy.
-                        simd::prefetch(views, row + Block::ROWS);
+                        simd::prefetch_next_block(views, row);
                         *word = W::truncate(text_word(views[row], buffers));
                     }
                 }

@@ -2,7 +2,7 @@
 
 use super::scan::Batch;
 use crate::linalg::factor;
-use crate::simd::{self, LOOKAHEAD, prefetch, prefetch_whole};
+use crate::simd::{self, LOOKAHEAD, prefetch_next_block, prefetch_whole};
 
 /// The widest model with a kernel of its own.
 pub const MAX_UNROLLED: usize = 12;
@@ -53,9 +53,8 @@ fn add_rows<const M: usize, const STRIDE: usize>(
         }
         let (origin, sums) = records[id as usize].split_at_mut(M - 1);
         let mut values = [1.0; M];
-        if M == 2 {
-            // The next block of a lone column arrives while this loop is busy.
-            prefetch(columns[1], row + super::Block::ROWS);
+        if M == 2 || row % 8 == 0 {
+            (1..M).for_each(|column| prefetch_next_block(columns[column], row));
         }
         (1..M).for_each(|column| values[column] = columns[column][row]);
         if sums[0].to_bits() == 0 {

@@ -8,7 +8,7 @@ use super::scan::Batch;
 use super::{Block, Layout};
 use crate::column::convert;
 use crate::linalg::{Real, factor, sum_in_lanes};
-use crate::simd::prefetch;
+use crate::simd::prefetch_next_block;
 
 /// The place in a record of the origin from which `entry` is measured, if it has one.
 #[inline(always)]
@@ -175,8 +175,7 @@ impl<T: Real> Margins<T> {
                 *out = [weighted * a[row], weighted * b[row], weighted * c[row], weighted * d[row]];
             }
             for (row, (&column, products)) in columns.iter().zip(&*products).enumerate() {
-                // The next block's values arrive while this loop is busy.
-                prefetch(sources[row % 4], row + Block::ROWS);
+                prefetch_next_block(sources[row % 4], row);
                 let sum = &mut sums[(column as usize).min(m - 1)];
                 *sum = [0, 1, 2, 3].map(|lane| sum[lane] + products[lane]);
             }

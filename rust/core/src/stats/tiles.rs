@@ -6,6 +6,7 @@ use super::scan::Batch;
 use super::{Block, Layout};
 use crate::column::convert;
 use crate::linalg::{DoubleDouble, Real, factor, sum_in_lanes};
+use crate::simd::stream;
 
 /// Columns are padded with zeros to whole vectors of the widest kind.
 const LANES: usize = 8;
@@ -56,19 +57,20 @@ impl Tiles {
     pub fn add(&mut self, records: &mut [f64], batch: &Batch) {
         let (m, rows) = (self.layout.width(), batch.ids.len());
         let (origin_of, sums) = self.open(records, batch);
-        if m == 2 && self.layout.intercept && batch.weights.is_none() {
-            // A plain mean is one pass with no copies.
-            let (values, origin) = (&batch.entries[1].values[..rows], origin_of(1));
+        let is_plain_mean = m == 2 && self.layout.intercept && batch.weights.is_none();
+        let ([plain, weighted], stride) = self.split(rows);
+        if is_plain_mean {
+            let (centred, origin) = (&mut plain[..rows], origin_of(1));
+            stream(batch.entries[1].values, centred, |value, _| value - origin);
             sums[0] += rows as f64;
-            sums[2] += sum_in_lanes(values, values, |value, _| (value - origin) * (value - origin));
-            sums[1] += sum_in_lanes(values, values, |value, _| value - origin);
+            sums[1] += sum_in_lanes(centred, centred, |value, _| value);
+            sums[2] += sum_in_lanes(centred, centred, |a, b| a * b);
             return;
         }
-        let ([plain, weighted], stride) = self.split(rows);
         for (column, entry) in batch.entries.iter().enumerate() {
             let (origin, own) = (origin_of(column), column * stride..(column + 1) * stride);
             let (centred, padding) = plain[own.clone()].split_at_mut(rows);
-            convert(entry.values, centred, |value| value - origin);
+            stream(entry.values, centred, |value, _| value - origin);
             padding.fill(0.0);
             if let Some(weights) = batch.weights {
                 let (products, padding) = weighted[own].split_at_mut(rows);
