@@ -68,7 +68,7 @@ def described(distribution, level=0.95):
 def dense_posterior(x, y, prior, weights=None):
     """The coefficients' marginals as a SciPy distribution, from the textbook matrix formulas."""
     (n, p), w = x.shape, np.ones(len(y)) if weights is None else weights
-    gram, moment = x.T @ (w[:, None] * x), x.T @ (w * y)
+    gram = x.T @ (w[:, None] * x)
     if isinstance(prior, pb.Flat):
         mean = np.linalg.lstsq(np.sqrt(w)[:, None] * x, np.sqrt(w) * y)[0]
         variance = w @ (y - x @ mean) ** 2 / (n - p)
@@ -81,7 +81,9 @@ def dense_posterior(x, y, prior, weights=None):
         precision = np.diag(np.broadcast_to(diagonal, p))
     noise = prior.sigma**2 if isinstance(prior, pb.Normal) else 1
     cov = np.linalg.inv(precision + gram / noise)
-    mean = cov @ (precision @ centre + moment / noise)
+    # Least squares on the stacked rows, since the normal equations lose digits to collinearity.
+    root, scale = np.linalg.cholesky(precision).T, np.sqrt(w / noise)
+    mean = np.linalg.lstsq(np.vstack([scale[:, None] * x, root]), [*scale * y, *root @ centre])[0]
     if isinstance(prior, pb.Normal):
         return stats.norm(mean, np.sqrt(np.diag(cov)))
     misfit = w @ (y - x @ mean) ** 2 + (mean - centre) @ precision @ (mean - centre)
