@@ -64,6 +64,31 @@ def test_grouped_predictions_are_those_of_dummy_columns(prior):
         close(ours.simulate(new, 3, seed=1), theirs.simulate(dummies, 3, seed=1), 1e-6, 1e-7)
 
 
+@pytest.mark.parametrize("by", [None, "g"])
+@pytest.mark.parametrize("has_origins", [False, True])
+def test_untidy_new_rows_are_answered_as_with_dummy_columns(by, has_origins):
+    df, row = wide_frame(5000), pl.int_range(pl.len())
+    names = sorted(df["k"].unique())[1:]
+    df = df.with_columns((pl.col("k") == name).cast(pl.Int8).alias(name) for name in names)
+    options = {"by": by, "weights": "w", "offset": "z"}
+    ours = pb.lmb("y ~ k + x", df, **options)
+    theirs = pb.lmb(f"y ~ {' + '.join(names)} + x", df, **options)
+    if has_origins:
+        # The saved format allows any origin, and numeric columns take theirs from the first row.
+        ours = pb.Fit(ours._specification, ours.prior, theirs._groups)
+    new = df.with_columns(
+        x=pl.when(row % 97 == 0).then(np.inf).when(row % 89 > 0).then("x"),
+        g=pl.when(row % 83 == 0).then(7).otherwise("g"),
+        y=pl.when(row % 79 > 0).then("y"),
+    )
+    for ask in (
+        lambda fit: fit.predict(new, interval="observation"),
+        lambda fit: fit.influence(new),
+        lambda fit: fit.residuals(new).to_frame(),
+    ):
+        same(ask(ours), ask(theirs), 1e-7, 1e-10)
+
+
 def test_predictions_keep_their_digits_beside_a_faint_baseline_and_a_large_offset():
     df = wide_frame(4000).with_columns(w=pl.when(k="k100").then(1e-14).otherwise(1.0))
     df = df.with_columns(x=(pl.col("x") * 64).round())

@@ -66,7 +66,7 @@ impl<'a> Forms<'a> {
 
     #[inline(always)]
     pub fn coefficient(self, term: usize) -> &'a [f64] {
-        &self.values[term * (self.p + 1)..][..=self.p]
+        &self.values[term * (self.p + 1)..][..self.p + 1]
     }
 
     /// Writes the form of the combination with these weights, one per term.

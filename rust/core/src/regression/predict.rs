@@ -189,7 +189,9 @@ impl Predictor<'_> {
         let (Posterior { noise, residual_variance, .. }, unit) = &self.solved.posteriors[row.group];
         let forms =
             Forms { p, values: &self.solved.forms[row.group * Forms::size(p)..][..Forms::size(p)] };
-        let form = &mut self.scratch[..=p];
+        // A short form can stay in registers.
+        let mut short = [0.0; 6];
+        let form = short.get_mut(..p + 1).unwrap_or(&mut self.scratch[..p + 1]);
         let is_mixture = matches!(noise, Noise::Independent(_));
         let is_location = matches!(self.prediction, Prediction::Residual) && !is_mixture;
         let mut size = p + 1;
