@@ -38,6 +38,8 @@ class Case(NamedTuple):
     rows: int
     target: float | None
     build: Callable[[int], Race]
+    quick_rows: int
+    """The most rows in quick mode."""
 
 
 CASES: list[Case] = []
@@ -45,23 +47,28 @@ CASES: list[Case] = []
 #: The rows at which the survey times each call.
 SIZES = (100, 100_000, 10_000_000)
 
+QUICK_ROWS = 200_000
+
 #: A peer that takes more seconds than this is run only once.
 SLOW = 1.0
 
 
 def case(
-    table: str, name: str, rows: Iterable[int], target: float | None = None, **grid: Iterable[Any]
+    table: str,
+    name: str,
+    rows: Iterable[int],
+    target: float | None = None,
+    *,
+    quick_rows: int = QUICK_ROWS,
+    **grid: Iterable[Any],
 ) -> Callable[[Callable[..., Race]], Callable[..., Race]]:
     """Registers a race for each size and each combination of `grid`, which `name` may mention."""
 
     def register(build: Callable[..., Race]) -> Callable[..., Race]:
         for choice, size in itertools.product(itertools.product(*grid.values()), rows):
             options = dict(zip(grid, choice, strict=True))
-            CASES.append(
-                Case(
-                    table, name.format(**options), size, target, functools.partial(build, **options)
-                )
-            )
+            own = functools.partial(build, **options)
+            CASES.append(Case(table, name.format(**options), size, target, own, quick_rows))
         return build
 
     return register

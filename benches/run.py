@@ -11,10 +11,8 @@ from pathlib import Path
 
 import harness
 import survey  # noqa: F401 (importing it registers every case)
-from harness import CASES
+from harness import CASES, QUICK_ROWS
 from report import target_table
-
-QUICK_ROWS = 200_000
 
 
 def main() -> None:
@@ -39,7 +37,7 @@ def main() -> None:
         if arguments.quick:
             if case.table.startswith("Survey") and rows > QUICK_ROWS:
                 continue
-            rows = rows // 50 if case.table.startswith("Draws") else min(rows, QUICK_ROWS)
+            rows = min(rows, case.quick_rows)
             result = harness.run(case.build(rows), 0.03)
         elif case.table.startswith("Survey") and rows <= QUICK_ROWS:
             result = harness.run(case.build(rows), 0.15)

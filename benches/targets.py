@@ -286,6 +286,8 @@ def draws(rows: int) -> Race:
     "`learn_prior`, 4,000 groups, `{formula}`",
     [80_000],
     100,
+    # With under 1,000 groups, our penalty on a zero spread sets the two estimates apart.
+    quick_rows=20_000,
     formula=["y ~ 1", "y ~ x0"],
 )
 def learning(rows: int, formula: str) -> Race:
@@ -312,6 +314,7 @@ def learning(rows: int, formula: str) -> Race:
     "`compare`, 3 {family} arms a segment, with a control",
     [30_000],
     20,
+    quick_rows=600,
     family=["Beta", "Gamma", "Normal", "t"],
 )
 def comparing(rows: int, family: str, count: int = 20_000) -> Race:
