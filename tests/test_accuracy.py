@@ -7,7 +7,7 @@ import numpy as np
 import polars as pl
 import polars_bayes as pb
 import pytest
-from support import ENGINES, close, regression_frame, same, shared, values
+from support import ENGINES, ROOT, close, regression_frame, run_python, same, shared, values
 
 #: The level of Householder QR, which every path must reach.
 FLOORS = {
@@ -69,6 +69,21 @@ def test_regressions(name, path):
     fit = PATHS[path](certified["formula"], df)
     found = digits(fit.summary()["mean"].tail(len(fit.terms)), certified["coefficients"])
     assert found >= (13 if path in ("plain", "update") and name != "Filip" else FLOORS[name])
+
+
+@pytest.mark.parametrize("instructions", ["avx2", "off"])
+def test_regressions_with_narrower_instructions(instructions):
+    shared("nist/certified.json")
+    code = f"""
+import sys
+sys.path.insert(0, {str(ROOT / "tests")!r})
+from test_accuracy import FLOORS, test_regressions
+for name in FLOORS:
+    test_regressions(name, "repeated")
+    test_regressions(name, "by")
+    print(name)
+"""
+    assert run_python(code, POLARS_BAYES_SIMD=instructions).split() == list(FLOORS)
 
 
 @pytest.mark.parametrize("name", FLOORS)

@@ -193,9 +193,9 @@ impl Stats {
 /// `scratch` holds `2 * m` values.
 #[inline(always)]
 fn is_ill_conditioned(m: usize, packed: &[f64], scratch: &mut [f64]) -> bool {
-    // Coefficients keep about 11 digits at the first limit, and standard errors 10 at the second.
+    // About 11 digits are kept: of coefficients at the first limit, of standard errors at the second.
     const TERM_LIMIT: f64 = 2e4;
-    const RESPONSE_LIMIT: f64 = 1e6;
+    const RESPONSE_LIMIT: f64 = 1e5;
     let (squares, inverse) = scratch.split_at_mut(m);
     factor::column_squares(m, packed, squares);
     for j in 1..m {
