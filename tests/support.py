@@ -105,9 +105,10 @@ def design(frame, *columns):
 
 
 def run_python(code, **environment):
-    """What `code` prints in a fresh interpreter."""
+    """What `code` prints in a fresh interpreter, which can import from this folder."""
     result = subprocess.run(
         [sys.executable, "-c", code],
+        cwd=ROOT / "tests",
         env=os.environ | environment,
         capture_output=True,
         text=True,

@@ -7,7 +7,7 @@ import numpy as np
 import polars as pl
 import polars_bayes as pb
 import pytest
-from support import ENGINES, ROOT, close, regression_frame, run_python, same, shared, values
+from support import ENGINES, close, regression_frame, run_python, same, shared, values
 
 #: The level of Householder QR, which every path must reach.
 FLOORS = {
@@ -74,9 +74,7 @@ def test_regressions(name, path):
 @pytest.mark.parametrize("instructions", ["avx2", "off"])
 def test_regressions_with_narrower_instructions(instructions):
     shared("nist/certified.json")
-    code = f"""
-import sys
-sys.path.insert(0, {str(ROOT / "tests")!r})
+    code = """
 from test_accuracy import FLOORS, test_regressions
 for name in FLOORS:
     test_regressions(name, "repeated")

@@ -5,7 +5,7 @@ import polars as pl
 import polars_bayes as pb
 import pytest
 from scipy import stats
-from support import NN, ROOT, close, dense_posterior, design, regression_frame, run_python, values
+from support import NN, close, dense_posterior, design, regression_frame, run_python, values
 
 DRAWS = 200_000
 PRIORS = [pb.Flat(), pb.Normal(0, 2, sigma=1.5), pb.NormalGamma(0, 0.5, shape=3, rate=2)]
@@ -87,19 +87,17 @@ def test_seeds():
     assert not fit.sample(5, seed=generator).equals(fit.sample(5, seed=generator))
 
 
-FITS = f"""
-import sys
-sys.path.insert(0, {str(ROOT / "tests")!r})
+FITS = """
 import polars as pl, polars_bayes as pb
 from support import regression_frame
 for groups, by in ((1, None), (7, "g"), (30_000, "g"), (5000, ["f", "g"]), (2, "s"), (3000, "s")):
     df = regression_frame(300_000, groups).with_columns(s=pl.col("g").sort())
-    df = pl.concat(df.iter_slices({{chunk}}), rechunk=False)
+    df = pl.concat(df.iter_slices({chunk}), rechunk=False)
     fit = pb.lmb("y ~ x + z", df, pb.NormalGamma(0, 1, shape=2, rate=2), by=by)
     draws = fit.sample(60_000 // groups, seed=1)
-    print({{report}})
+    print({report})
 draws = pb.lmb("y ~ factor(g) + x + z", df.with_columns(pl.col("g") % 50)).sample(99, seed=1)
-print({{report}})
+print({report})
 """
 
 
