@@ -159,7 +159,8 @@ def test_regressions(table, is_lazy):
     same(fit.influence(data), clean.influence(table.clean), atol=1e-9)
     assert fit.simulate(data, 2).shape == (2, table.held.height)
     assert fit.sample(2).columns == [table.g, "(Intercept)", table.x, "(sigma)"]
-    assert fit.update(data).n == fit.merge(fit).n == 2 * clean.n
+    again = pb.lmb(table.formula, data, prior, by=table.g, weights=table.w)
+    assert fit.update(data).n == fit.merge(again).n == 2 * clean.n
     for ask in (
         pb.Fit.dispersion,
         pb.Fit.criteria,

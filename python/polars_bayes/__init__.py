@@ -2,6 +2,7 @@
 
 from polars_bayes._checks import compare_fits
 from polars_bayes._core import __version__
+from polars_bayes.aggregation import coefficients
 from polars_bayes.cluster import lmb_dask
 from polars_bayes.decisions import compare, sample
 from polars_bayes.expressions import (
@@ -12,7 +13,7 @@ from polars_bayes.expressions import (
     quantile,
 )
 from polars_bayes.fit import Fit, load
-from polars_bayes.fitting import coefficients, lmb, rlmb
+from polars_bayes.fitting import lmb, rlmb
 from polars_bayes.formula import FormulaError
 from polars_bayes.glmbayes import (
     PriorSetup,

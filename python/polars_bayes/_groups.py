@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import polars as pl
@@ -18,7 +18,10 @@ class Groups(NamedTuple):
     stats: _core.Stats
 
     @classmethod
-    def in_key_order(cls, keys: pl.DataFrame, stats: _core.Stats) -> Groups:
+    def of(cls, spec: dict[str, Any], columns: list[pl.Series], keys: pl.DataFrame) -> Groups:
+        """The statistics of the rows in `columns`, which `spec` describes, by their `keys`."""
+        stats, first_rows = _core.Stats.of(spec, columns, _keys.for_core(keys))
+        keys = _keys.gathered(keys, first_rows) if keys.width else keys
         order = _keys.sort_order(keys) if keys.width else None
         if order is None or order.is_sorted():
             return cls(keys, stats)

@@ -9,9 +9,12 @@ import numpy.typing as npt
 import polars as pl
 
 from polars_bayes import _core
-from polars_bayes.formula.factors import is_categorical
 
 _ROW = "row"
+
+
+def is_categorical(dtype: pl.DataType) -> bool:
+    return dtype in (pl.String, pl.Categorical, pl.Enum)
 
 
 def keys_of(frame: pl.DataFrame, by: Sequence[str]) -> pl.DataFrame:

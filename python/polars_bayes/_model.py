@@ -2,14 +2,12 @@
 
 from __future__ import annotations
 
-import functools
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 import polars as pl
 
-from polars_bayes import _core, _keys
 from polars_bayes._arguments import (
     IntoColumn,
     column,
@@ -19,8 +17,7 @@ from polars_bayes._arguments import (
     require_numeric,
     suggestion,
 )
-from polars_bayes._data import Frame, batches, schema_of
-from polars_bayes._groups import Groups
+from polars_bayes._data import Frame, schema_of
 from polars_bayes._plugin import Input, usable
 from polars_bayes._rows import Labelled, Rows
 from polars_bayes.formula import Design, Formula, expand
@@ -87,8 +84,12 @@ class Specification:
         levels: Mapping[str, Sequence[Any]] | None = None,
         *,
         is_hasty: bool = False,
+        inherited: Learned | None = None,
     ) -> Specification:
-        """Reads the formula against `schema`, and scans the data only for levels and bases."""
+        """Reads the formula against `schema`, and scans the data only for levels and bases.
+
+        Those that are `inherited`, as from a learned prior, are not learned again.
+        """
         require_columns(by, schema)
         others = {*by, *options.inputs()}
         formula, guessed = expand(text, (name for name in schema if name not in others)), Guessed()
@@ -111,6 +112,7 @@ class Specification:
                 counts,
                 levels or {},
                 is_hasty,
+                {kind: dict(known) for kind, known in (inherited or {}).items()},
             )
             design, learned = Design(formula, schema, learner), learner.learned
         return cls(formula, design.term_names(), learned, by, options)
@@ -149,24 +151,6 @@ class Specification:
         given = self.options.given()
         kept: dict[str, Any] = {name: given[name] for name in options if name in given}
         return replace(self, options=Options(**kept))
-
-    def accumulate(self, frame: Frame) -> Groups:
-        """The statistics of `frame`, read in batches."""
-        frame, rows, options = self.rows(frame)
-        if self.by:
-            require_columns(self.by, schema_of(frame))
-        needed = list(dict.fromkeys([*self.by, *rows.design.columns, *options.values()]))
-        is_usable = usable_rows(rows.design.columns, options) if rows.design.factors else None
-
-        def summarise(batch: pl.DataFrame) -> Groups:
-            keys = _keys.keys_of(batch, self.by)
-            stats, first_rows = _core.Stats.of(
-                rows.spec, rows.evaluate(batch, is_usable), _keys.for_core(keys)
-            )
-            return Groups.in_key_order(_keys.gathered(keys, first_rows) if self.by else keys, stats)
-
-        parts = map(summarise, batches(frame, needed, rows.computed, len(rows.spec["terms"]) + 1))
-        return functools.reduce(lambda total, part: Groups.merged([total, part], self.by), parts)
 
     def require_same(self, other: Specification) -> None:
         """Refuses, by name, whatever would make the statistics of two fits incompatible."""

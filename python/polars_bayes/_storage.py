@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import contextlib
 import io
 import json
 import os
@@ -14,6 +13,7 @@ import numpy as np
 import polars as pl
 
 from polars_bayes import _core, _keys, priors
+from polars_bayes._files import replace_file
 from polars_bayes._groups import Groups
 from polars_bayes._model import Options, Specification
 from polars_bayes.formula import expand
@@ -96,23 +96,7 @@ def save(
     assert found is not None
     content, (place, checksum) = buffer.getbuffer(), found
     content[place] = checksum
-    _replace(Path(path).expanduser().resolve(), content)
-
-
-def _replace(path: Path, content: memoryview) -> None:
-    temporary = path.with_name(f".{os.urandom(8).hex()}.partial")
-    try:
-        with temporary.open("xb") as file:
-            file.write(content)
-            file.flush()
-            os.fsync(file.fileno())
-        with contextlib.suppress(FileNotFoundError):
-            temporary.chmod(path.stat().st_mode)
-        temporary.replace(path)
-    except OSError as error:
-        raise OSError(error.errno, error.strerror or str(error), str(path)) from error
-    finally:
-        temporary.unlink(missing_ok=True)
+    replace_file(Path(path).expanduser().resolve(), content)
 
 
 def _metadata(content: bytes, path: Path) -> dict[str, str]:

@@ -14,6 +14,7 @@ from polars_bayes._data import Frame, as_frame
 from polars_bayes._groups import Groups
 from polars_bayes._matching import core_prior, require_regression, sigma_column
 from polars_bayes._model import Options, Specification
+from polars_bayes._reading import accumulate
 from polars_bayes.fit import SUMMARY_COLUMNS, Fit
 from polars_bayes.formula.learning import Query
 from polars_bayes.priors import Flat, Prior
@@ -37,7 +38,7 @@ def _run(partition: Any, query: Query) -> pl.DataFrame:
 
 
 def _summarise(partition: Any, specification: Specification) -> Groups:
-    return specification.accumulate(_opened(partition))
+    return accumulate(specification, _opened(partition))
 
 
 def lmb_dask(

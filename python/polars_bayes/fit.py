@@ -16,6 +16,7 @@ from polars_bayes._data import IntoFrame, as_frame
 from polars_bayes._groups import Groups
 from polars_bayes._matching import core_prior, sigma_column
 from polars_bayes._model import Specification
+from polars_bayes._reading import accumulate
 from polars_bayes.priors import Prior
 
 if TYPE_CHECKING:
@@ -182,7 +183,7 @@ class Fit:
 
     def update(self, more: IntoFrame) -> Fit:
         """The fit of all rows so far and `more`, with the same levels and bases."""
-        return self._merged(self._specification.accumulate(as_frame(more, "more")))
+        return self._merged(accumulate(self._specification, as_frame(more, "more")))
 
     def merge(self, other: Fit) -> Fit:
         """The fit of the rows of both, which must be of the same model and prior."""

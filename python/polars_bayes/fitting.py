@@ -1,38 +1,29 @@
-"""Bayesian linear models: from a frame, from arrays, and as an aggregation."""
+"""Bayesian linear models: from a frame and from arrays."""
 
 from __future__ import annotations
 
-import contextlib
 import functools
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
 import numpy.typing as npt
-import polars as pl
 
 from polars_bayes import _core, _keys
 from polars_bayes._arguments import (
     IntoColumn,
     IntoKeys,
-    IntoValue,
     Seed,
     draw_count,
     key_names,
-    probability,
     seed_value,
 )
-from polars_bayes._data import Frame, IntoFrame, as_frame, schema_of
-from polars_bayes._groups import Groups
-from polars_bayes._matching import core_prior, matched, require_regression, sigma_column
-from polars_bayes._model import Options, Specification
-from polars_bayes._plugin import Input, add_parameter, call, usable
-from polars_bayes._rows import Rows, UnseenLevelError
+from polars_bayes._data import IntoFrame, as_frame
+from polars_bayes._matching import core_prior, require_regression, sigma_column
+from polars_bayes._model import Options
+from polars_bayes._reading import summarised
 from polars_bayes.fit import SUMMARY_COLUMNS, Fit
-from polars_bayes.formula import MAX_TERMS, Design, FormulaError, expand
-from polars_bayes.formula.algebra import names_on_right
-from polars_bayes.formula.design import as_float
-from polars_bayes.formula.learning import Query, Remembered
+from polars_bayes.formula import MAX_TERMS
 from polars_bayes.priors import Flat, Prior
 
 
@@ -65,40 +56,6 @@ def lmb(
         formula, frame, keys, options, levels, vet=lambda terms: core_prior(prior, terms)
     )
     return Fit(specification, prior, groups)
-
-
-def summarised(
-    formula: str,
-    frame: Frame,
-    by: tuple[str, ...],
-    options: Options,
-    levels: Mapping[str, Sequence[Any]] | None = None,
-    *,
-    vet: Callable[[tuple[str, ...]], object],
-) -> tuple[Specification, Groups]:
-    """The model and its statistics. `vet` may refuse the terms before the data is read.
-
-    The first rows usually hold every level, which spares a pass. If they prove not to, it is made.
-    """
-
-    def scan(query: Query) -> pl.DataFrame:
-        return query(frame.lazy()).collect(engine="streaming")
-
-    def specify(*, is_hasty: bool) -> Specification:
-        specification = Specification.learn(
-            formula, schema_of(frame), scan, by, options, levels, is_hasty=is_hasty
-        )
-        vet(specification.terms)
-        return specification
-
-    hasty = None
-    with contextlib.suppress(ValueError):
-        hasty = specify(is_hasty=True)
-    if hasty is not None:
-        with contextlib.suppress(UnseenLevelError):
-            return hasty, hasty.accumulate(frame)
-    specification = specify(is_hasty=False)
-    return specification, specification.accumulate(frame)
 
 
 @functools.cache
@@ -135,65 +92,3 @@ def rlmb(
         raise TypeError("the prior's sigma must be a number here, not a column name")
     factored = core_prior(prior, _positions(width))
     return _core.rlmb(design, response, factored, draw_count(n, width), seed_value(seed))
-
-
-def coefficients(
-    formula: str,
-    prior: Prior = Flat(),
-    *,
-    level: float = 0.95,
-    weights: IntoValue | None = None,
-    counts: IntoValue | None = None,
-    offset: IntoValue | None = None,
-) -> pl.Expr:
-    """A regression as an aggregation: a list of `term, mean, sd, lower, upper` structs.
-
-    It is named `coefficients`. Terms must be numeric; factors, `.`, `scale()` and orthogonal
-    `poly()` depend on the whole data, so they need `lmb(by=...)`.
-    """
-    require_regression(prior)
-    expanded = expand(formula)
-    for node in names_on_right(formula):
-        if node.kind == "dot":
-            raise FormulaError.at(
-                formula, node.position, "an expression cannot expand '.'; use lmb()"
-            )
-    design = Design(expanded, None, Remembered({}))
-    assert design.response is not None
-    terms, response = design.term_names(), as_float(design.response)
-
-    def per_row(value: IntoValue | None, argument: str) -> tuple[str, pl.Expr] | None:
-        if value is None:
-            return None
-        source = Input.of(value, argument)
-        checked = usable([source])[0]
-        # `when` repeats a single value down the rows.
-        return source.label, checked if isinstance(value, str) else pl.when(
-            response.is_not_null()
-        ).then(checked)
-
-    shift = per_row(offset, "offset")
-    rows = Rows(
-        design,
-        len(terms),
-        weights=per_row(weights, "weights"),
-        counts=per_row(counts, "counts"),
-        offset=shift and shift[1],
-    )
-    inputs = [Input(as_float(source).implode(), "") for source in rows.sources]
-    values, columns = matched(prior, terms), []
-    for name, entries in values.items():
-        for index, entry in enumerate(entries):
-            if not isinstance(entry, float):
-                columns.append(add_parameter(inputs, name, index, entry, per_group=True))
-                entries[index] = 0.0
-    return call(
-        "coefficients",
-        [item.expr for item in inputs],
-        terms=list(terms),
-        rows=rows.spec,
-        lists=len(rows.sources),
-        prior={"kind": prior.likelihood.family, "values": values},
-        columns=columns,
-        level=probability(level),
-    ).alias("coefficients")

@@ -23,8 +23,8 @@ from polars_bayes._matching import INTERCEPT
 from polars_bayes._model import Options
 from polars_bayes._parameters import checked_scalar
 from polars_bayes._plugin import Input, usable
+from polars_bayes._reading import summarised
 from polars_bayes.expressions import aggregate
-from polars_bayes.fitting import summarised
 from polars_bayes.formula import quoted
 from polars_bayes.priors import Beta, Gamma, Normal
 

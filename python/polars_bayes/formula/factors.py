@@ -11,10 +11,6 @@ from polars_bayes import _core
 Level: TypeAlias = str | int | float | bool
 
 
-def is_categorical(dtype: pl.DataType) -> bool:
-    return dtype in (pl.String, pl.Categorical, pl.Enum)
-
-
 def as_levels(values: pl.Series) -> list[Level]:
     """Numbers by value, whatever their dtype, and everything else as text."""
     if values.dtype.is_integer() or values.dtype == pl.Boolean:

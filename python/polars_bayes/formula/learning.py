@@ -10,8 +10,9 @@ from typing import Any, TypeAlias
 import numpy as np
 import polars as pl
 
+from polars_bayes._keys import is_categorical
 from polars_bayes.formula.algebra import MAX_TERMS, too_many_terms
-from polars_bayes.formula.factors import Level, as_levels, is_categorical
+from polars_bayes.formula.factors import Level, as_levels
 from polars_bayes.formula.syntax import FormulaError
 from polars_bayes.formula.variables import horner
 

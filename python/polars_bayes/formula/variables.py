@@ -10,8 +10,9 @@ from typing import Any, NamedTuple, Protocol
 import polars as pl
 
 from polars_bayes._arguments import column, require_numeric, suggestion
+from polars_bayes._keys import is_categorical
 from polars_bayes._plugin import Input, usable
-from polars_bayes.formula.factors import Factor, Level, is_categorical
+from polars_bayes.formula.factors import Factor, Level
 from polars_bayes.formula.syntax import FormulaError, Node
 
 MAX_DEGREE = 15
