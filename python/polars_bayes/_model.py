@@ -85,14 +85,17 @@ class Specification:
         *,
         is_hasty: bool = False,
         inherited: Learned | None = None,
+        categories: Mapping[str, Sequence[Any]] | None = None,
     ) -> Specification:
         """Reads the formula against `schema`, and scans the data only for levels and bases.
 
-        Those that are `inherited`, as from a learned prior, are not learned again.
+        Those that are `inherited`, as from a learned prior, are not learned again. `categories`
+        holds the columns of numbers or times that the table declares categorical, with their order.
         """
         require_columns(by, schema)
         others = {*by, *options.inputs()}
-        formula, guessed = expand(text, (name for name in schema if name not in others)), Guessed()
+        formula = expand(text, (name for name in schema if name not in others))
+        guessed = Guessed(categories or {})
         design, learned = Design(formula, schema, guessed), Learned()
         for node in names_on_right(text):
             if node.kind == "name":
@@ -111,6 +114,7 @@ class Specification:
                 usable_rows(design.columns, names),
                 counts,
                 levels or {},
+                categories or {},
                 is_hasty,
                 {kind: dict(known) for kind, known in (inherited or {}).items()},
             )
@@ -145,6 +149,19 @@ class Specification:
             for_fitting=for_fitting,
         )
         return frame, rows, names
+
+    def _design(self) -> Design:
+        """The design with no data at hand, which can name things but not evaluate them."""
+        return Design(self.formula, None, Remembered(self.learned), has_response=False)
+
+    def baselines(self) -> dict[str, str]:
+        """The name of the baseline level of each factor that has one, by the factor's spelling."""
+        return self._design().baselines()
+
+    def factor_terms(self) -> frozenset[str]:
+        """The names of the terms that involve a factor."""
+        marks = self._design().involves_factor()
+        return frozenset(term for term, mark in zip(self.terms, marks, strict=True) if mark)
 
     def only(self, *options: str) -> Specification:
         """The same model, with no options but these."""

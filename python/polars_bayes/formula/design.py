@@ -121,6 +121,23 @@ class Design:
                 return tuple(names)
         raise ValueError("two terms would have the same name; rename a column or a level")
 
+    def baselines(self) -> dict[str, str]:
+        """The level that each factor leaves out of some term, by the factor's spelling."""
+        return {
+            variable.spelling: variable.names[0]
+            for coding in self._codings
+            for node, own in coding.items()
+            if isinstance(variable := self.variables[node], Factor) and own.start
+        }
+
+    def involves_factor(self) -> list[bool]:
+        """For each column of the design, whether it involves a factor."""
+        marks = [False] * self.formula.intercept
+        for coding in self._codings:
+            has_factor = any(isinstance(self.variables[node], Factor) for node in coding)
+            marks += [has_factor] * math.prod(map(len, coding.values()))
+        return marks
+
     def entries(self) -> list[Entry]:
         entries, first = [], int(self.formula.intercept)
         shared: dict[tuple[Node, ...], pl.Expr | None] = {}

@@ -13,7 +13,7 @@ import polars as pl
 from polars_bayes._keys import is_categorical
 from polars_bayes.formula.algebra import MAX_TERMS, too_many_terms
 from polars_bayes.formula.factors import Level, as_levels
-from polars_bayes.formula.syntax import FormulaError
+from polars_bayes.formula.syntax import FormulaError, quoted
 from polars_bayes.formula.variables import horner
 
 Query: TypeAlias = Callable[[pl.LazyFrame], pl.LazyFrame]
@@ -54,11 +54,12 @@ class Remembered:
 class Guessed:
     """Stand-ins, for a first reading that finds a formula's columns and whether it learns."""
 
-    def __init__(self) -> None:
+    def __init__(self, categories: Mapping[str, Sequence[Any]]) -> None:
+        self.categories = categories
         self.is_needed = False
 
     def is_factor(self, key: str, dtype: pl.DataType) -> bool:
-        return is_categorical(dtype) or dtype == pl.Boolean
+        return is_categorical(dtype) or dtype == pl.Boolean or key in map(quoted, self.categories)
 
     def levels(self, key: str, column: str | None, values: pl.Expr) -> list[Level]:
         self.is_needed = True
@@ -80,6 +81,7 @@ class Learner(Guessed):
     usable: pl.Expr
     counts: pl.Expr
     declared: Mapping[str, Sequence[Any]]
+    categories: Mapping[str, Sequence[Any]]
     is_hasty: bool
     """Whether to take the levels of the first rows for those of all."""
     learned: Learned = field(default_factory=dict)
@@ -114,6 +116,9 @@ class Learner(Guessed):
                 raise ValueError(f"the factor {key} holds NaN or infinity")
             if found.is_empty():
                 raise ValueError(f"the factor {key} has no usable rows, and so no levels")
+            if declared is None and column is not None and column in self.categories:
+                order = as_levels(pl.Series(self.categories[column]).cast(found.dtype))
+                return sorted(as_levels(found), key=order.index)
             return as_levels(found)
 
         return list(self.keep("levels", key, learn))

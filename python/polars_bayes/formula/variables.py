@@ -147,7 +147,11 @@ class Compiler:
         if node.kind != "chain":
             return self.comparison(node.children[0])
         (left, right), compare = node.children, _COMPARISONS[node.operators[0]]
-        if left.kind == "name" and right.kind == "string" and is_categorical(self.dtype(left)):
+        if (
+            left.kind == "name"
+            and right.kind == "string"
+            and (self.schema is None or is_categorical(self.dtype(left)))
+        ):
             self.columns[left.text] = None
             return compare(column(left.text).cast(pl.String), right.text)
         # Polars orders NaN above everything; here it must not pass for a number.
