@@ -56,8 +56,19 @@ def per_term(value: Any, terms: tuple[str, ...], argument: str) -> list[Any]:
     return list(value)
 
 
+def unsuited(prior: Prior, cause: str, cure: str = "Learn it as it will be used") -> ValueError:
+    """The error for a learned prior in a model other than its own."""
+    return ValueError(
+        f"the prior was learned {cause}. {cure}; or, to use its numbers here all the same, pass "
+        f"{type(prior).__name__}(**prior.parameters)"
+    )
+
+
 def matched(prior: Prior, terms: tuple[str, ...]) -> dict[str, list[Any]]:
     """Each parameter as a list: one value, one per term, or a row-major matrix."""
+    if prior._training is not None and set(learned := prior._training.terms) != set(terms):
+        cause = f"for the terms {listed(learned)}, but the model has {listed(terms)}"
+        raise unsuited(prior, cause)
     parameters = prior.parameters
     covariance = parameters.pop("cov", None)
     values = {

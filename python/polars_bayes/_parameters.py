@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Mapping
-from typing import Any, TypeAlias
+from collections.abc import Hashable, Mapping
+from typing import Any, NoReturn, TypeAlias
 
 import numpy as np
 import polars as pl
@@ -13,6 +13,19 @@ from polars_bayes import _core
 from polars_bayes._arguments import number
 
 Scalar: TypeAlias = float | str | pl.Expr
+
+
+class ByTerm(dict[str, Scalar]):
+    """A value for each term. Unlike `MappingProxyType`, it goes wherever a dict does."""
+
+    def _refuse(self, *arguments: Any, **keywords: Any) -> NoReturn:
+        raise TypeError("a prior cannot be changed; build a new one from a copy, dict(...)")
+
+    __setitem__ = __delitem__ = __ior__ = _refuse
+    clear = pop = popitem = setdefault = update = _refuse
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return ByTerm, (dict(self),)
 
 
 def checked_scalar(value: Any, name: str, *, positive: bool) -> Scalar:
@@ -37,7 +50,7 @@ def checked_per_term(
     if isinstance(value, Mapping) or (
         hasattr(value, "items") and all(isinstance(term, str) for term, _ in value.items())
     ):
-        return {str(term): entry(item, term) for term, item in value.items()}
+        return ByTerm({str(term): entry(item, term) for term, item in value.items()})
     if isinstance(value, list | tuple) or np.ndim(value if hasattr(value, "__len__") else 0) > 0:
         if len(value) == 0:
             raise ValueError(f"{name} must not be empty")
@@ -64,6 +77,31 @@ def checked_matrix(value: Any, name: str) -> tuple[tuple[float, ...], ...]:
     except ValueError as error:
         raise ValueError(f"{name}: {error}") from None
     return tuple(map(tuple, matrix.tolist()))
+
+
+class _Expression:
+    """Equal to another if the two expressions are written alike."""
+
+    def __init__(self, expr: pl.Expr) -> None:
+        self.expr = expr
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, _Expression) and self.expr.meta.eq(other.expr)
+
+    def __hash__(self) -> int:
+        return hash(tuple(self.expr.meta.root_names()))
+
+
+def comparable(value: Any, *, is_ordered: bool = False) -> Hashable:
+    """A parameter in a form that `==` and `hash` accept, as they do not an expression or a dict."""
+    if isinstance(value, pl.Expr):
+        return _Expression(value)
+    if isinstance(value, dict):
+        pairs = ((term, comparable(item)) for term, item in value.items())
+        return tuple(pairs) if is_ordered else frozenset(pairs)
+    if isinstance(value, tuple) and not isinstance(value[0], tuple):
+        return tuple(map(comparable, value))
+    return value  # type: ignore[no-any-return]
 
 
 def shown(value: Any) -> str:

@@ -7,6 +7,7 @@ import polars as pl
 from polars_bayes._arguments import IntoColumn, IntoValue, expression, label, probability
 from polars_bayes._matching import likelihood_of, scalar_parameters
 from polars_bayes._plugin import Domain, Input, add_parameter, call, call_checked, usable
+from polars_bayes._suitability import require_suited, require_suited_to_table
 from polars_bayes.priors import Flat, Likelihood, Prior
 
 
@@ -33,6 +34,7 @@ def posterior(
     """
     given = {"weights": weights, "counts": counts, "trials": trials, "exposure": exposure}
     aggregates = aggregate(y, _one_parameter_likelihood(prior), given)
+    require_suited(prior, y, given)
     inputs = {name: Input(expr, name) for name, expr in aggregates.items()}
     return _update(prior, inputs, level, per_group=True)
 
@@ -83,6 +85,7 @@ def posterior_from_stats(
     `mean` the share of successes; for `Gamma`, `n` is the exposure and `mean` the total over it.
     """
     likelihood = _one_parameter_likelihood(prior)
+    require_suited_to_table(prior, n)
     domains: dict[str | None, Domain] = {"trials": "proportion", "exposure": "non_negative"}
     inputs = {
         "n": Input.of(n, "n", "non_negative"),

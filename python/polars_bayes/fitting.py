@@ -19,9 +19,10 @@ from polars_bayes._arguments import (
     seed_value,
 )
 from polars_bayes._data import IntoFrame, as_frame
-from polars_bayes._matching import core_prior, require_regression, sigma_column
+from polars_bayes._matching import INTERCEPT, core_prior, require_regression, sigma_column
 from polars_bayes._model import Options
 from polars_bayes._reading import summarised
+from polars_bayes._suitability import inherited_basis, require_suited
 from polars_bayes.fit import SUMMARY_COLUMNS, Fit
 from polars_bayes.formula import MAX_TERMS
 from polars_bayes.priors import Flat, Prior
@@ -53,7 +54,13 @@ def lmb(
     _keys.require_no_clash(keys, SUMMARY_COLUMNS)
     options = Options(weights, counts, offset, sigma_column(prior))
     specification, groups = summarised(
-        formula, frame, keys, options, levels, vet=lambda terms: core_prior(prior, terms)
+        formula,
+        frame,
+        keys,
+        options,
+        levels,
+        vet=lambda terms: core_prior(prior, terms),
+        inherited=inherited_basis(prior, formula, options.given(), levels),
     )
     return Fit(specification, prior, groups)
 
@@ -90,5 +97,12 @@ def rlmb(
         raise ValueError(f"x must have from 1 to {MAX_TERMS:,} columns, got {width:,}")
     if sigma_column(prior) is not None:
         raise TypeError("the prior's sigma must be a number here, not a column name")
-    factored = core_prior(prior, _positions(width))
+    require_regression(prior)
+    terms = _positions(width)
+    if prior._training is not None:
+        require_suited(prior, None, {})
+        # The only term that an array can be seen to hold.
+        if width == 1 and (design == 1).all():
+            terms = (INTERCEPT,)
+    factored = core_prior(prior, terms)
     return _core.rlmb(design, response, factored, draw_count(n, width), seed_value(seed))

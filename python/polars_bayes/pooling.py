@@ -20,13 +20,14 @@ from polars_bayes._arguments import (
 )
 from polars_bayes._data import Frame, IntoFrame, as_frame, schema_of
 from polars_bayes._matching import INTERCEPT
-from polars_bayes._model import Options
+from polars_bayes._model import Options, Specification
 from polars_bayes._parameters import checked_scalar
 from polars_bayes._plugin import Input, usable
 from polars_bayes._reading import summarised
+from polars_bayes._suitability import column_name, in_effect
 from polars_bayes.expressions import aggregate
 from polars_bayes.formula import quoted
-from polars_bayes.priors import Beta, Gamma, Normal
+from polars_bayes.priors import Beta, Gamma, Normal, Training
 
 MAX_LEARNED_TERMS = 12
 
@@ -70,10 +71,13 @@ def learn_prior(
     for name, value in (sizes if family == "normal" else normal).items():
         if value is not None:
             raise ValueError(f"{name}= does not apply to family='{family}'")
+    plain = column_name(y_or_formula)
+    given = in_effect({**sizes, "weights": weights, "counts": counts, "se": se, "n": n})
+    training = Training(quoted(plain) if plain else None, (INTERCEPT,), given, {})
     if family != "normal":
         if is_formula:
             raise ValueError(f"a formula needs family='normal', got '{family}'")
-        return _from_counts(frame, y_or_formula, keys, family == "beta", sizes)
+        return _from_counts(frame, y_or_formula, keys, family == "beta", sizes)._trained(training)
 
     if sigma is not None and se is not None:
         raise ValueError("give either sigma or se")
@@ -84,21 +88,25 @@ def learn_prior(
     )
     options = Options(weights, counts, sigma=se)
     if n is None and sd is None:
-        stats, terms = _from_rows(frame, y_or_formula, is_formula, keys, options)
+        stats, model = _from_rows(frame, y_or_formula, is_formula, keys, options)
+        if is_formula:
+            offsets = {"offset": None} if model.formula.offsets else {}
+            response = model.formula.response.spelling()
+            training = Training(response, model.terms, given | offsets, model.learned)
     elif is_formula or options.given() or n is None or (sd is None and known is None):
         raise ValueError(
             "a table of means takes n= with sd= or sigma=, and no formula, weights, counts or se"
         )
     else:
-        stats, terms = (
-            _from_means(frame, y_or_formula, keys, n, 0 if sd is None else sd),
-            (INTERCEPT,),
-        )
+        stats = _from_means(frame, y_or_formula, keys, n, 0 if sd is None else sd)
     mean, covariance, noise = _core.learn_normal(stats, known if se is None else 1.0)
-    if terms == (INTERCEPT,):
-        return Normal(mean[0], covariance[0] ** 0.5, sigma=se or noise)
-    matrix = np.reshape(covariance, (len(terms), -1))
-    return Normal(dict(zip(terms, mean, strict=True)), cov=matrix, sigma=se or noise)
+    if training.terms == (INTERCEPT,):
+        prior = Normal(mean[0], covariance[0] ** 0.5, sigma=noise if se is None else se)
+    else:
+        means = dict(zip(training.terms, mean, strict=True))
+        matrix = np.reshape(covariance, (len(means), -1))
+        prior = Normal(means, cov=matrix, sigma=noise if se is None else se)
+    return prior._trained(training)
 
 
 def _from_counts(
@@ -120,7 +128,7 @@ def _from_counts(
 
 def _from_rows(
     frame: Frame, y: IntoColumn, is_formula: bool, by: tuple[str, ...], options: Options
-) -> tuple[_core.Stats, tuple[str, ...]]:
+) -> tuple[_core.Stats, Specification]:
     if not isinstance(y, str):
         frame, y = (
             frame.with_columns(expression(y, "y_or_formula").alias("(response)")),
@@ -128,7 +136,7 @@ def _from_rows(
         )
     formula = y if is_formula else f"{quoted(y)} ~ 1"
     specification, groups = summarised(formula, frame, by, options, vet=_require_few)
-    return groups.stats, specification.terms
+    return groups.stats, specification
 
 
 def _require_few(terms: tuple[str, ...]) -> None:

@@ -2,15 +2,21 @@
 
 from __future__ import annotations
 
-import functools
+import copy
 from collections.abc import Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass, fields
-from typing import Any, ClassVar, NamedTuple, TypeAlias
+from typing import Any, ClassVar, NamedTuple, Self, TypeAlias
 
 import numpy.typing as npt
 
 from polars_bayes._arguments import IntoValue
-from polars_bayes._parameters import checked_matrix, checked_per_term, checked_scalar, shown
+from polars_bayes._parameters import (
+    checked_matrix,
+    checked_per_term,
+    checked_scalar,
+    comparable,
+    shown,
+)
 from polars_bayes._plugin import Domain
 
 PerTerm: TypeAlias = IntoValue | Sequence[IntoValue] | Mapping[str, IntoValue] | npt.ArrayLike
@@ -27,11 +33,24 @@ class Likelihood(NamedTuple):
     needs_spread: bool = False
 
 
+class Training(NamedTuple):
+    """The model that `learn_prior` fitted, which gives a learned prior's numbers their meaning."""
+
+    response: str | None
+    """As a formula spells it; None if it was an expression."""
+    terms: tuple[str, ...]
+    options: dict[str, str | None]
+    """Those that were given, such as `weights`, each with its column if it was just a column."""
+    basis: dict[str, dict[str, Any]]
+    """The levels of the factors, and the constants of `scale()` and `poly()`."""
+
+
 class Prior:
     """The base of every prior: frozen, and validated when built."""
 
     __dataclass_fields__: ClassVar[dict[str, Any]]
     _per_term: ClassVar[tuple[str, ...]] = ("mean", "sd", "n0", "coefficients")
+    _training: Training | None = None
 
     @property
     def likelihood(self) -> Likelihood:
@@ -64,10 +83,49 @@ class Prior:
         return f"{type(self).__name__}({arguments})"
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return functools.partial(type(self), **self.parameters), ()
+        return _rebuilt, (type(self), self.parameters, self._training)
+
+    def _identity(self) -> tuple[object, ...]:
+        # A matrix follows the order of the names in `mean`. No other order means anything.
+        parameters = self.parameters
+        return tuple(
+            (name, comparable(value, is_ordered=name == "mean" and "cov" in parameters))
+            for name, value in parameters.items()
+        )
+
+    def __eq__(self, other: object) -> bool:
+        if not isinstance(other, Prior):
+            return NotImplemented
+        return type(self) is type(other) and self._identity() == other._identity()
+
+    def __hash__(self) -> int:
+        return hash(self._identity())
+
+    def _trained(self, training: Training | None) -> Self:
+        """Marks a prior that has just been built as learned."""
+        object.__setattr__(self, "_training", copy.deepcopy(training))
+        return self
+
+    def _to_json(self) -> dict[str, Any]:
+        """The prior as a saved fit holds it."""
+        learned = {} if self._training is None else {"training": self._training._asdict()}
+        return {"kind": type(self).__name__, **self.parameters, **learned}
+
+    @staticmethod
+    def _from_json(value: Mapping[str, Any]) -> Prior:
+        parameters = dict(value)
+        kinds = {kind.__name__: kind for kind in _KINDS}
+        kind, training = kinds[parameters.pop("kind")], parameters.pop("training", None)
+        if training is not None:
+            training = Training(**training)._replace(terms=tuple(training["terms"]))
+        return _rebuilt(kind, parameters, training)
 
 
-@dataclass(frozen=True, repr=False)
+def _rebuilt(kind: type[Prior], parameters: dict[str, Any], training: Training | None) -> Prior:
+    return kind(**parameters)._trained(training)
+
+
+@dataclass(frozen=True, repr=False, eq=False)
 class Flat(Prior):
     """p(coefficients, sigma²) ∝ 1 / sigma², whose intervals are the classical t intervals."""
 
@@ -76,7 +134,7 @@ class Flat(Prior):
         return Likelihood("flat", needs_spread=True)
 
 
-@dataclass(frozen=True, repr=False)
+@dataclass(frozen=True, repr=False, eq=False)
 class Normal(Prior):
     """A Normal mean or coefficients, N(mean, sd²) or N(mean, cov), with known noise sd `sigma`."""
 
@@ -91,7 +149,7 @@ class Normal(Prior):
         return Likelihood("normal_normal")
 
 
-@dataclass(frozen=True, repr=False)
+@dataclass(frozen=True, repr=False, eq=False)
 class NormalGamma(Prior):
     """1 / sigma² ~ Gamma(shape, rate), and N(mean, sigma² / n0) or N(mean, sigma² cov) given it."""
 
@@ -107,7 +165,7 @@ class NormalGamma(Prior):
         return Likelihood("normal_gamma", needs_spread=True)
 
 
-@dataclass(frozen=True, repr=False)
+@dataclass(frozen=True, repr=False, eq=False)
 class IndependentNormalGamma(Prior):
     """1 / sigma² ~ Gamma(shape, rate), independent of N(mean, sd²) or N(mean, cov)."""
 
@@ -123,7 +181,7 @@ class IndependentNormalGamma(Prior):
         return Likelihood("independent", needs_spread=True)
 
 
-@dataclass(frozen=True, repr=False)
+@dataclass(frozen=True, repr=False, eq=False)
 class KnownCoefficients(Prior):
     """1 / sigma² ~ Gamma(shape, rate), with the coefficients fixed."""
 
@@ -137,7 +195,7 @@ class KnownCoefficients(Prior):
         return Likelihood("known_coefficients", needs_spread=True)
 
 
-@dataclass(frozen=True, repr=False)
+@dataclass(frozen=True, repr=False, eq=False)
 class Beta(Prior):
     """A proportion, from Boolean or 0/1 rows, or from successes with `trials=`."""
 
@@ -149,7 +207,7 @@ class Beta(Prior):
         return Likelihood("beta_binomial", "trials", "whole")
 
 
-@dataclass(frozen=True, repr=False)
+@dataclass(frozen=True, repr=False, eq=False)
 class Gamma(Prior):
     """A Poisson rate; or, given `response_shape`, the rate of a Gamma response of that shape."""
 
@@ -163,3 +221,6 @@ class Gamma(Prior):
         if self.response_shape is None:
             return Likelihood("gamma_poisson", "exposure", "whole")
         return Likelihood("gamma_gamma", "exposure", "non_negative")
+
+
+_KINDS = (Flat, Normal, NormalGamma, IndependentNormalGamma, KnownCoefficients, Beta, Gamma)
