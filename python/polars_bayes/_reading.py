@@ -4,25 +4,29 @@ from __future__ import annotations
 
 import contextlib
 import functools
-from collections.abc import Callable, Mapping, Sequence
-from typing import Any
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, cast
 
 import polars as pl
 
 from polars_bayes import _keys
-from polars_bayes._arguments import (
-    require_columns,
-)
-from polars_bayes._data import Frame, batches, schema_of
+from polars_bayes._arguments import require_columns
+from polars_bayes._data import IntoFrame, as_source, batch_rows, read_ahead, resumed, with_progress
 from polars_bayes._groups import Groups
 from polars_bayes._model import Options, Specification, usable_rows
+from polars_bayes._queries import Query
 from polars_bayes._rows import UnseenLevelError
-from polars_bayes.formula.learning import Learned, Query
+from polars_bayes._sources import Eager, Source, Stream, slices
+from polars_bayes.formula.learning import Learned
+
+#: How much of a stream is kept in memory, to learn levels and bases without a second pass.
+HELD_BYTES = 1 << 28
 
 
 def summarised(
     formula: str,
-    frame: Frame,
+    data: IntoFrame,
     by: tuple[str, ...],
     options: Options,
     levels: Mapping[str, Sequence[Any]] | None = None,
@@ -30,43 +34,113 @@ def summarised(
     vet: Callable[[tuple[str, ...]], object],
     inherited: Learned | None = None,
 ) -> tuple[Specification, Groups]:
-    """The model and its statistics. `vet` may refuse the terms before the data is read.
+    """The model and its statistics. `vet` may refuse the terms before the data is read."""
+    source = as_source(data)
+    request = _Request(formula, source, by, options, levels, vet, inherited or {})
+    return _of_stream(request) if isinstance(source, Stream) else _of_table(request, source)
 
-    The first rows usually hold every level, which spares a pass. If they prove not to, it is made.
-    """
 
-    def scan(query: Query) -> pl.DataFrame:
-        return query(frame.lazy()).collect(engine="streaming")
+class _RowsNeededError(Exception):
+    """The model cannot be specified without reading rows."""
 
-    def specify(*, is_hasty: bool) -> Specification:
+
+@dataclass
+class _Request:
+    """A model to fit to `source`, whose levels and bases are not yet known."""
+
+    formula: str
+    source: Source
+    by: tuple[str, ...]
+    options: Options
+    levels: Mapping[str, Sequence[Any]] | None
+    vet: Callable[[tuple[str, ...]], object]
+    inherited: Learned
+
+    def columns(self) -> list[str]:
+        """The columns that the model reads, once `specify` has been tried."""
+        return self.source.columns_for([*self.by, *self.options.given().values()])
+
+    def specify(self, rows: Source | None, *, is_hasty: bool = False) -> Specification:
+        """The model, with its levels and bases learned from `rows`."""
+
+        def scan(query: Query) -> pl.DataFrame:
+            if rows is None:
+                raise _RowsNeededError
+            return rows.run(query, self.options.given().values())
+
         specification = Specification.learn(
-            formula,
-            schema_of(frame),
+            self.formula,
+            self.source.schema,
             scan,
-            by,
-            options,
-            levels,
+            self.by,
+            self.options,
+            self.levels,
             is_hasty=is_hasty,
-            inherited=inherited,
+            inherited=self.inherited,
+            categories=self.source.categories,
         )
-        vet(specification.terms)
+        self.vet(specification.terms)
         return specification
 
+
+def _of_table(request: _Request, table: Source) -> tuple[Specification, Groups]:
+    """The first rows usually hold every level, which spares a pass. If not, it is made."""
     hasty = None
     with contextlib.suppress(ValueError):
-        hasty = specify(is_hasty=True)
+        hasty = request.specify(table, is_hasty=True)
     if hasty is not None:
         with contextlib.suppress(UnseenLevelError):
-            return hasty, accumulate(hasty, frame)
-    specification = specify(is_hasty=False)
-    return specification, accumulate(specification, frame)
+            return hasty, accumulate(hasty, table)
+    specification = request.specify(table)
+    return specification, accumulate(specification, table)
 
 
-def accumulate(specification: Specification, frame: Frame) -> Groups:
-    """The statistics of `frame`, read in batches."""
-    frame, rows, options = specification.rows(frame)
-    if specification.by:
-        require_columns(specification.by, schema_of(frame))
+def _of_stream(request: _Request) -> tuple[Specification, Groups]:
+    """One pass if at all possible, since the stream may not allow another."""
+    stream = request.source
+    try:
+        specification = request.specify(None)
+    except _RowsNeededError:
+        pass
+    else:
+        return specification, accumulate(specification, stream)
+
+    attached, options = request.options.attach(cast(Any, stream))
+    names = list(dict.fromkeys([*request.columns(), *options.values()]))
+    batches = as_source(attached).batches(names, batch_rows(len(names)))
+    with contextlib.closing(batches):
+        start, has_ended = read_ahead(batches, HELD_BYTES, pl.DataFrame.estimated_size)
+        if has_ended:
+            return _of_table(request, Eager(pl.concat(start), stream.argument))
+        if (hasty := _specified_by_start(request, start)) is not None:
+            with contextlib.suppress(UnseenLevelError):
+                return hasty, accumulate(hasty, stream, resumed(start, batches))
+        # The pass is finished, so that the next can be checked against its number of rows.
+        for _ in resumed(start, batches):
+            pass
+    specification = request.specify(stream)
+    return specification, accumulate(specification, stream)
+
+
+def _specified_by_start(request: _Request, start: list[pl.DataFrame]) -> Specification | None:
+    """The model, if it learns only levels: a later row can disprove those, but not a basis."""
+    try:
+        specification = request.specify(Eager(pl.concat(start), request.source.argument))
+    except ValueError:
+        return None
+    for kind, known in specification.learned.items():
+        if kind != "levels" and known != request.inherited.get(kind, {}):
+            return None
+    return specification
+
+
+def accumulate(
+    specification: Specification, data: IntoFrame, begun: Iterable[pl.DataFrame] | None = None
+) -> Groups:
+    """The statistics of `data`, read in batches: from a new pass, or from one already `begun`."""
+    attached, rows, options = specification.rows(cast(Any, as_source(data)))
+    source = as_source(attached)
+    require_columns(specification.by, source.schema)
     needed = list(dict.fromkeys([*specification.by, *rows.design.columns, *options.values()]))
     is_usable = usable_rows(rows.design.columns, options) if rows.design.factors else None
 
@@ -74,7 +148,19 @@ def accumulate(specification: Specification, frame: Frame) -> Groups:
         keys = _keys.keys_of(batch, specification.by)
         return Groups.of(rows.spec, rows.evaluate(batch, is_usable), keys)
 
-    parts = map(summarise, batches(frame, needed, rows.computed, len(rows.spec["terms"]) + 1))
-    return functools.reduce(
-        lambda total, part: Groups.merged([total, part], specification.by), parts
-    )
+    def merge(total: Groups, part: Groups) -> Groups:
+        return Groups.merged([total, part], specification.by)
+
+    loaded = len(needed) if source.height is None else 0
+    size = batch_rows(loaded + rows.computed, len(rows.spec["terms"]) + 1)
+    if source.height is not None and source.height <= size:
+        return summarise(source.collect(needed))
+    if begun is None:
+        batches = source.batches(needed, size)
+    else:
+        batches = (batch for piece in begun for batch in slices(piece, size))
+    with (
+        contextlib.closing(batches),
+        contextlib.closing(with_progress(batches, source.height)) as shown,
+    ):
+        return functools.reduce(merge, map(summarise, shown))

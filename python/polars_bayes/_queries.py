@@ -1,0 +1,74 @@
+"""Runs a Polars query to its end, or raises."""
+
+from __future__ import annotations
+
+import contextlib
+import queue
+import threading
+from collections.abc import Callable, Generator, Iterator
+from typing import TypeAlias
+
+import polars as pl
+
+Query: TypeAlias = Callable[[pl.LazyFrame], pl.LazyFrame]
+Batches: TypeAlias = Generator[pl.DataFrame, None, None]
+
+#: How long to wait for a query that has been told to stop. One that is sorting, say, cannot yet.
+_STOP_SECONDS = 1.0
+
+
+@contextlib.contextmanager
+def explaining_panics(argument: str) -> Iterator[None]:
+    try:
+        yield
+    except pl.exceptions.PanicException as panic:
+        raise ValueError(
+            f"Polars could not read {argument} to its end. The usual cause is a file that has "
+            "changed since it was scanned: scan it again"
+        ) from panic
+
+
+def result_of(query: pl.LazyFrame, argument: str) -> pl.DataFrame:
+    with explaining_panics(argument):
+        return query.collect(engine="streaming")
+
+
+def batches_of(query: pl.LazyFrame, rows: int, argument: str) -> Batches:
+    """The result in at least one batch of up to `rows`. Closing the generator stops the query.
+
+    `collect_batches` would not do: after a panic its batches just end, as if they were all.
+    """
+    # Batches, and then an error or None for the end. Polars reads one batch ahead of the caller.
+    messages: queue.SimpleQueue[pl.DataFrame | BaseException | None] = queue.SimpleQueue()
+    replies: queue.SimpleQueue[bool] = queue.SimpleQueue()
+
+    def deliver(batch: pl.DataFrame) -> bool:
+        messages.put(batch)
+        should_stop = replies.get()
+        if should_stop:
+            replies.put(True)  # Polars may deliver once more.
+        return should_stop
+
+    def read() -> None:
+        try:
+            query.sink_batches(deliver, chunk_size=rows, engine="streaming")
+        except BaseException as error:
+            messages.put(error)
+        else:
+            messages.put(None)
+
+    reader, is_empty = threading.Thread(target=read, daemon=True), True
+    reader.start()
+    try:
+        while isinstance(message := messages.get(), pl.DataFrame):
+            replies.put(False)
+            is_empty = False
+            yield message
+    finally:
+        replies.put(True)
+        reader.join(_STOP_SECONDS)
+    if message is not None:
+        with explaining_panics(argument):
+            raise message
+    if is_empty:
+        yield pl.DataFrame(schema=query.collect_schema())

@@ -1,0 +1,194 @@
+"""Tables in memory that are not Polars', converted a column at a time."""
+
+from __future__ import annotations
+
+import itertools
+import math
+from abc import ABC, abstractmethod
+from collections.abc import Iterable, Iterator, Mapping, Sequence, Sized
+from numbers import Real
+from typing import Any, TypeAlias
+
+import numpy as np
+import polars as pl
+
+
+def is_from(library: str, class_name: str, value: object) -> bool:
+    """Whether `value` is of this class of a library that need not be installed."""
+    return any(
+        kind.__name__ == class_name and kind.__module__.partition(".")[0] == library
+        for kind in type(value).__mro__
+    )
+
+
+#: A column's values, and its categories in order if it has any.
+_Column: TypeAlias = tuple[pl.Series, pl.Series | None]
+
+
+class Table(ABC):
+    """A `categorical` column of text becomes an Enum. Any other keeps the dtype of its values."""
+
+    def __init__(
+        self, labels: Sequence[object], height: int, are_categories: Iterable[bool]
+    ) -> None:
+        names = list(map(str, labels))
+        self.positions = {name: position for position, name in enumerate(names)}
+        self.categorical = list(itertools.compress(names, are_categories))
+        self.height = height
+        self._names = names
+        self._converted: dict[str, _Column] = {}
+
+    @abstractmethod
+    def convert(self, position: int) -> _Column: ...
+
+    def column(self, name: str) -> pl.Series:
+        return self._column(name)[0]
+
+    def categories(self, name: str) -> pl.Series | None:
+        return self._column(name)[1]
+
+    def _column(self, name: str) -> _Column:
+        if name in self._converted:
+            return self._converted[name]
+        if self._names.count(name) > 1:
+            raise ValueError(f"the data has more than one column '{name}'; rename the others")
+        try:
+            values, categories = self.convert(self.positions[name])
+        except (
+            TypeError,
+            ValueError,
+            OverflowError,
+            NotImplementedError,
+            pl.exceptions.PolarsError,
+        ) as error:
+            reason = str(error).partition("\n")[0][:200]
+            raise TypeError(
+                f"column '{name}' does not hold one type that Polars can read; convert it to "
+                f"numbers or to text ({reason})"
+            ) from error
+        if categories is not None and categories.dtype == pl.String:
+            values = values.cast(pl.Enum(categories))
+        self._converted[name] = values.alias(name), categories
+        return self._converted[name]
+
+
+class PandasTable(Table):
+    def __init__(self, frame: Any) -> None:
+        super().__init__(frame.columns, len(frame), map(_is_pandas_category, frame.dtypes))
+        self.columns = frame.iloc
+
+    def convert(self, position: int) -> _Column:
+        return _from_pandas(self.columns[:, position])
+
+
+def _is_pandas_category(dtype: object) -> bool:
+    return type(dtype).__name__ == "CategoricalDtype"
+
+
+def _from_pandas(values: Any) -> _Column:
+    if is_from("pandas", "SparseDtype", values.dtype):
+        values = values.sparse.to_dense()
+    if is_from("pandas", "IntervalDtype", values.dtype):
+        values = values.astype("category")
+    if not _is_pandas_category(values.dtype):
+        return pl.Series(values), None
+    labels = values.array.categories
+    # Intervals, periods and mixtures are known by how they print.
+    if labels.inferred_type in ("interval", "period", "mixed", "mixed-integer", "empty"):
+        categories = pl.Series(list(map(str, labels)), dtype=pl.String)
+    else:
+        categories = pl.Series(labels)
+    choices = categories.cast(pl.Enum(categories)) if categories.dtype == pl.String else categories
+    # The code of a missing value is -1, which picks the null at the end.
+    return choices.extend_constant(None, 1).gather(values.array.codes), categories
+
+
+class ArrowTable(Table):
+    """A dictionary is a category if it is ordered or from pandas, and else just an encoding."""
+
+    def __init__(self, table: Any) -> None:
+        described = table.schema.pandas_metadata or {}
+        columns = described.get("columns", ())
+        self.pandas_categories = {
+            column.get("field_name") for column in columns if column["pandas_type"] == "categorical"
+        }
+        index = [name for name in described.get("index_columns", ()) if isinstance(name, str)]
+        unnamed = [name for name in index if name.startswith("__index_level_")]
+        self.table = table.drop_columns([name for name in unnamed if name in table.column_names])
+        super().__init__(
+            self.table.column_names, table.num_rows, map(self._is_category, self.table.schema)
+        )
+
+    def _is_category(self, field: Any) -> bool:
+        return is_from("pyarrow", "DictionaryType", field.type) and (
+            field.type.ordered or field.name in self.pandas_categories
+        )
+
+    def convert(self, position: int) -> _Column:
+        values = self.table.column(position)
+        if not self._is_category(self.table.field(position)):
+            return pl.Series(values), None
+        chunks = values.chunks or [values.combine_chunks()]
+        listed = pl.concat([pl.Series(chunk.dictionary) for chunk in chunks])
+        return pl.Series(values), listed.drop_nulls().unique(maintain_order=True)
+
+
+class MappingTable(Table):
+    """Columns by name, read as pandas reads them: NaN is missing, and a scalar fills its column."""
+
+    def __init__(self, columns: Mapping[Any, Any]) -> None:
+        self.columns = [list(x) if isinstance(x, Iterator) else x for x in columns.values()]
+        lengths = {
+            len(values): label
+            for label, values in zip(columns, self.columns, strict=True)
+            if _is_column(values)
+        }
+        if len(lengths) > 1:
+            (length, label), (other_length, other_label), *_ = lengths.items()
+            raise ValueError(
+                f"the columns differ in length: '{label}' has {length:,} values and "
+                f"'{other_label}' has {other_length:,}"
+            )
+        height = next(iter(lengths), 1 if columns else 0)
+        dtypes = [getattr(values, "dtype", None) for values in self.columns]
+        super().__init__(list(columns), height, map(_is_pandas_category, dtypes))
+
+    def convert(self, position: int) -> _Column:
+        values = self.columns[position]
+        if isinstance(values, pl.Series):
+            return values, None
+        if is_from("pandas", "Series", values):
+            return _from_pandas(values)
+        if is_from("pandas", "Index", values) or is_from("pandas", "ExtensionArray", values):
+            import pandas
+
+            return _from_pandas(pandas.Series(values))
+        if not _is_column(values):
+            scalar = values[()] if isinstance(values, np.ndarray) else values
+            return _from_list([scalar]).new_from_index(0, self.height), None
+        if isinstance(values, np.ndarray) and values.dtype == object:
+            values = values.tolist()
+        if isinstance(values, list | tuple):
+            return _from_list(values), None
+        series = pl.Series(values, nan_to_null=True)
+        if np.ma.is_masked(values):
+            series = pl.select(pl.when(~pl.Series(values.mask)).then(series)).to_series()
+        return series, None
+
+
+def _is_column(values: object) -> bool:
+    if isinstance(values, np.ndarray):
+        return values.ndim > 0
+    return isinstance(values, Sized) and not isinstance(values, str | bytes | Mapping)
+
+
+def _from_list(values: Sequence[Any]) -> pl.Series:
+    try:
+        series = pl.Series(values)
+    except TypeError:
+        # Polars takes the type from the first value, so it refuses [1, 2.5] and ["a", nan].
+        present = [None if isinstance(x, float) and math.isnan(x) else x for x in values]
+        kinds = {type(x) for x in present if x is not None}
+        is_mixed = len(kinds) > 1 and all(issubclass(kind, Real) for kind in kinds)
+        series = pl.Series(present, dtype=pl.Float64 if is_mixed else None)
+    return series.fill_nan(None) if series.dtype.is_float() else series
