@@ -1,11 +1,12 @@
 """Charts hold the right numbers, and render."""
 
+import altair as alt
 import polars as pl
 import polars_bayes as pb
 import pytest
 import vl_convert
 from scipy import stats
-from support import NN, close, regression_frame
+from support import NN, close, regression_frame, same
 
 
 def drawn(chart):
@@ -73,3 +74,48 @@ def test_charts_of_groups():
     assert (
         drawn(pb.plot_arms(arms, "y", arm="f", by="side")).select("arm", "segment").n_unique() == 6
     )
+
+
+@pytest.mark.parametrize("n", [0, 48, 49, 199, 400])
+def test_any_number_of_simulations_is_within_the_row_limit(n):
+    df = regression_frame(300)
+    table = drawn(pb.plot_predictive_check(pb.lmb("y ~ x", df), df, n=n, seed=1))
+    assert table["set"].n_unique() == n + 1
+    close(table.filter(source="observed")["x"][[0, -1]], [df["y"].min(), df["y"].max()])
+    assert alt.data_transformers.options == {}
+
+
+@pytest.mark.parametrize("levels", [13, 110])
+def test_any_number_of_terms_is_within_the_row_limit(levels):
+    fit = pb.lmb("y ~ factor(g)", regression_frame(2000, levels), NN)
+    (rows,) = pb.plot_prior_posterior(fit, fit.terms).to_dict()["datasets"].values()
+    assert pl.DataFrame(rows).select("term", "model").n_unique() == 2 * levels
+
+
+def test_a_predictive_check_reads_a_stream_once():
+    df = regression_frame(80)
+    fit = pb.lmb("y ~ x + f", df, weights="w")
+    stream = pl.scan_arrow_c_stream(df.to_arrow().to_reader(10))
+    same(*(drawn(pb.plot_predictive_check(fit, data, seed=1)) for data in (stream, df)))
+
+
+@pytest.mark.parametrize(
+    ("call", "message"),
+    [
+        (lambda df, fit, table: pb.plot_groups(table, "y"), r"result of lmb\(\), got DataFrame"),
+        (lambda df, fit, table: pb.plot_coefficients(fit.summary()), "result of lmb"),
+        (lambda df, fit, table: pb.plot_prior_posterior(NN), "result of lmb"),
+        (lambda df, fit, table: pb.plot_predictive_check(df, fit), "result of lmb"),
+        (lambda df, fit, table: pb.plot_groups(fit, ["x"]), "term must be the name"),
+        (lambda df, fit, table: pb.plot_groups(fit, top=2.0), "top must be a whole number"),
+        (lambda df, fit, table: pb.plot_shrinkage(fit, "y", raw="x"), "use plot_groups"),
+        (lambda df, fit, table: pb.plot_shrinkage(df, "y", raw="x"), "'y' must hold posteriors"),
+        (lambda df, fit, table: pb.plot_shrinkage(table, "y", raw="f"), "'f' must be numeric"),
+        (lambda df, fit, table: pb.plot_arms(df, "y", arm="f"), "'y' must hold posteriors"),
+        (lambda df, fit, table: pb.plot_arms(table, "y", arm=["f"]), "arm must be a column name"),
+    ],
+)
+def test_a_wrong_argument_gets_its_cause(call, message):
+    df = regression_frame(80)
+    with pytest.raises((TypeError, ValueError), match=message):
+        call(df, pb.lmb("y ~ x", df, by="f"), df.group_by("f").agg(pb.posterior("y")))

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any
+from collections.abc import Mapping, Sequence
+from numbers import Integral
+from typing import TYPE_CHECKING, Any, cast
 
 import numpy as np
 import numpy.typing as npt
@@ -17,9 +18,10 @@ from polars_bayes._arguments import (
     draw_count,
     key_names,
     optional_module,
+    require_numeric,
     seed_value,
 )
-from polars_bayes._data import IntoFrame, collected
+from polars_bayes._data import IntoFrame, as_source, collected
 from polars_bayes._matching import require_terms
 from polars_bayes.expressions import quantile, query
 from polars_bayes.fit import Fit
@@ -33,9 +35,25 @@ _TAIL = 5e-4
 _MAX_CURVES = 24
 _MAX_MARKS = 2000
 
+#: The most rows that Altair takes from a frame, unless its global settings are changed.
+_MAX_ROWS = 5000
+
+#: Curves are thinned to stay within those rows, but to no fewer points than this.
+_FEWEST_POINTS = 25
+
 
 def _altair() -> Any:
     return optional_module("altair", "plot")
+
+
+def _points(curves: int, wanted: int) -> int:
+    return min(wanted, max(_MAX_ROWS // curves, _FEWEST_POINTS))
+
+
+def _chart(table: pl.DataFrame, **size: int) -> Any:
+    """Altair's limit on rows applies to frames, and not to plain values."""
+    data = table if table.height <= _MAX_ROWS else {"values": table.to_dicts()}
+    return _altair().Chart(data, **size)
 
 
 def _labels(keys: pl.DataFrame) -> list[str]:
@@ -63,7 +81,7 @@ def _areas(
 ) -> Any:
     alt = _altair()
     x = alt.X("x:Q", title=title, scale=alt.Scale(zero=False, nice=False))
-    area = alt.Chart(curves, width=width, height=height).mark_area(opacity=0.45, line=True)
+    area = _chart(curves, width=width, height=height).mark_area(opacity=0.45, line=True)
     return area.encode(x, alt.Y("density:Q", stack=None), colour)
 
 
@@ -140,7 +158,9 @@ def plot_gamma_poisson(
 def _intervals(table: pl.DataFrame, x_title: str, y_title: str | None, level: float) -> Any:
     """A point and a bar for each `label`, from top to bottom."""
     alt = _altair()
-    base = alt.Chart(table, width=480).encode(y=alt.Y("label:N", sort=None, title=y_title))
+    # Without a domain, a label that has no bar would move to the end, or vanish.
+    order = alt.Scale(domain=table["label"].to_list())
+    base = _chart(table, width=480).encode(y=alt.Y("label:N", scale=order, title=y_title))
     x = alt.X(
         "lower:Q",
         title=f"{x_title} (mean and {100 * level:g}% interval)",
@@ -152,7 +172,40 @@ def _intervals(table: pl.DataFrame, x_title: str, y_title: str | None, level: fl
     return bars + dots.encode(alt.X("mean:Q"), tooltip=tooltip)
 
 
+def _require_fit(fit: object) -> None:
+    if not isinstance(fit, Fit):
+        raise TypeError(
+            f"fit must be a result of lmb(), got {type(fit).__name__}; fit a model first, as in "
+            "lmb('y ~ 1', data, by='group'). For a table of posteriors, use plot_shrinkage or "
+            "plot_arms"
+        )
+
+
+def _posterior_table(frame: IntoFrame, posterior: str, **others: Sequence[str]) -> pl.DataFrame:
+    """The column `posterior` of `frame`, and those that `others` lists by argument."""
+    if isinstance(frame, Fit):
+        raise TypeError(
+            "frame must be a table with a column from posterior(), got a fit; "
+            "for a fit, use plot_groups or plot_coefficients"
+        )
+    names = []
+    for argument, listed in {"posterior": [posterior], **others}.items():
+        for name in listed:
+            if not isinstance(name, str):
+                raise TypeError(f"{argument} must be a column name, got {type(name).__name__}")
+            names.append(name)
+    table = collected(frame, names, "frame")
+    dtype = table.get_column(posterior).dtype
+    if not isinstance(dtype, pl.Struct) or not {"n", "mean", "sd"} <= set(dtype.to_schema()):
+        raise TypeError(
+            f"column '{posterior}' must hold posteriors, got {dtype}; make them with "
+            "group_by(...).agg(posterior(...)), and do not unnest them"
+        )
+    return table
+
+
 def _require_ungrouped(fit: Fit) -> None:
+    _require_fit(fit)
     if fit.by:
         raise ValueError("this chart is for a fit without by; use plot_groups, or fit one group")
 
@@ -170,12 +223,15 @@ def plot_coefficients(fit: Fit, *, level: float = 0.95) -> Chart:
 
 def plot_groups(fit: Fit, term: str | None = None, *, top: int = 10, level: float = 0.95) -> Chart:
     """A caterpillar chart of the `top` highest and lowest groups by `term`, or by the last one."""
+    _require_fit(fit)
     if not fit.by:
         raise ValueError("this chart is for a fit with by; use plot_coefficients")
     term = fit.terms[-1] if term is None else term
+    if not isinstance(term, str):
+        raise TypeError(f"term must be the name of one term, got {type(term).__name__}")
     require_terms([term], fit.terms, "term")
-    if top not in range(1, _MAX_MARKS // 2 + 1):
-        raise ValueError(f"top must be from 1 to {_MAX_MARKS // 2}, got {top!r}")
+    if not isinstance(top, Integral) or top not in range(1, _MAX_MARKS // 2 + 1):
+        raise ValueError(f"top must be a whole number from 1 to {_MAX_MARKS // 2}, got {top!r}")
     ranked = fit.summary(level).filter(pl.col("term") == term, pl.col("mean").is_finite())
     if ranked.height > 2 * top:
         order = np.argpartition(ranked["mean"].to_numpy(), [top, -top])
@@ -191,23 +247,25 @@ def plot_groups(fit: Fit, term: str | None = None, *, top: int = 10, level: floa
 def plot_prior_posterior(fit: Fit, terms: Sequence[str] | None = None) -> Chart:
     """The prior and posterior density of each term, or of `terms`."""
     _require_ungrouped(fit)
-    names = (
-        fit.terms[: _MAX_CURVES // 2]
-        if terms is None
-        else [terms]
-        if isinstance(terms, str)
-        else terms
-    )
+    if terms is None:
+        terms = fit.terms[: _MAX_CURVES // 2]
+    names = [terms] if isinstance(terms, str) else list(dict.fromkeys(terms))
+    if not names or not all(isinstance(name, str) for name in names):
+        raise ValueError(f"terms must name one or more terms, got {terms!r}")
     require_terms(names, fit.terms, "terms")
-    curves = []
+    points, curves = _points(2 * len(names), _POINTS), []
     for model, source in (("prior", _checks.prior_alone(fit)), ("posterior", fit._model)):
         lower, upper = source.summary(0.995)[3:]
         for term in names:
             index = fit.terms.index(term)
-            x = np.linspace(lower[index], upper[index], _POINTS)
-            weights = np.tile(np.eye(len(fit.terms))[index], _POINTS)
+            if lower[index] is None or upper[index] is None:
+                continue
+            x = np.linspace(lower[index], upper[index], points)
+            weights = np.tile(np.eye(1, len(fit.terms), index)[0], points)
             (density,) = source.densities((weights, x.tolist()))
             curves.append(pl.DataFrame({"term": term, "model": model, "x": x, "density": density}))
+    if not curves:
+        raise ValueError(f"there is nothing to plot: {names} have no prior or posterior interval")
     areas = _areas(
         pl.concat(curves), None, _model_colour(["prior", "posterior"]), width=220, height=140
     )
@@ -216,9 +274,18 @@ def plot_prior_posterior(fit: Fit, terms: Sequence[str] | None = None) -> Chart:
     return chart
 
 
+def _read_once(fit: Fit, data: IntoFrame) -> pl.DataFrame:
+    """Whatever columns of `data` the fit may read."""
+    source, specification = as_source(data), fit._specification
+    _, rows, _ = specification.only().rows(cast(Any, source))
+    names = (*fit.by, *rows.design.columns, *specification.options.inputs())
+    return source.collect(name for name in names if name in source.schema)
+
+
 def plot_predictive_check(fit: Fit, data: IntoFrame, *, n: int = 30, seed: Seed = None) -> Chart:
     """The distribution of the response in `data`, over those of `n` simulated data sets."""
-    alt = _altair()
+    _require_fit(fit)
+    alt, data = _altair(), _read_once(fit, data)
     observed = _new_rows.response_of(
         _new_rows.prepare(fit, data, "data", is_noisy=False, has_response=True)
     ).to_numpy()
@@ -226,9 +293,12 @@ def plot_predictive_check(fit: Fit, data: IntoFrame, *, n: int = 30, seed: Seed 
     rng = np.random.default_rng(seed_value(seed))
     is_usable = np.isfinite(observed) & np.isfinite(_new_rows.simulate(fit, rows, 1, rng)[0])
     if not is_usable.any():
-        raise ValueError("data has no usable rows")
+        raise ValueError(
+            "data has no usable rows that the fit can simulate: each has a null or NaN, or is in "
+            "a group with no interval, as fit.status() shows"
+        )
     usable = int(is_usable.sum())
-    shares = np.linspace(0, 1, min(101, usable))
+    shares = np.linspace(0, 1, min(_points(count + 1, 101), usable))
     places = shares * (usable - 1)
     nearest = np.unique([np.floor(places), np.ceil(places)]).astype(int)
 
@@ -252,7 +322,7 @@ def plot_predictive_check(fit: Fit, data: IntoFrame, *, n: int = 30, seed: Seed 
         return alt.Scale(domain=["observed", "simulated"], range=values)
 
     chart: Chart = (
-        alt.Chart(lines, width=480, height=260)
+        _chart(lines, width=480, height=260)
         .mark_line()
         .encode(
             alt.X(
@@ -273,8 +343,10 @@ def plot_predictive_check(fit: Fit, data: IntoFrame, *, n: int = 30, seed: Seed 
 
 def plot_shrinkage(frame: IntoFrame, posterior: str, *, raw: str) -> Chart:
     """Each group's `raw` estimate against its pooled mean, coloured by its number of rows."""
+    table = _posterior_table(frame, posterior, raw=[raw])
+    require_numeric(raw, table.get_column(raw).dtype)
     alt, own = _altair(), column(posterior).struct
-    table = collected(frame, [posterior, raw], "frame").select(
+    table = table.select(
         raw=column(raw).cast(pl.Float64), pooled=own.field("mean"), n=own.field("n")
     )
     table = table.filter(pl.col("raw").is_finite(), pl.col("pooled").is_finite(), pl.col("n") > 0)
@@ -301,10 +373,27 @@ def plot_shrinkage(frame: IntoFrame, posterior: str, *, raw: str) -> Chart:
     return chart
 
 
+def _arms(arms: pl.DataFrame, title: str, colour: Any, size: Mapping[str, int]) -> Any:
+    own, curves = pl.col("posterior").struct, _densities(arms)
+    is_exact = own.field("mean").is_finite() & own.field("sd").is_null()
+    exact = arms.filter(is_exact).select("arm", "segment", x=own.field("mean"))
+    if exact.is_empty():
+        return _areas(curves, title, colour, **size)
+    # The layers of a faceted chart must share one table.
+    areas = _areas(pl.concat([curves, exact], how="diagonal"), title, colour, **size)
+    lines = areas.mark_rule(strokeWidth=2)
+    lines.encoding.y = _altair().Undefined
+    has_density = "isValid(datum.density)"
+    return areas.transform_filter(has_density) + lines.transform_filter(f"!{has_density}")
+
+
 def plot_arms(frame: IntoFrame, posterior: str, *, arm: str, by: IntoKeys = None) -> Chart:
-    """The density of each arm's posterior, in a panel for each segment of `by`."""
+    """The density of each arm's posterior, in a panel for each segment of `by`.
+
+    An arm with an estimate but no interval is a vertical line.
+    """
     alt, names = _altair(), key_names(by)
-    table = collected(frame, [posterior, arm, *names], "frame")
+    table = _posterior_table(frame, posterior, arm=[arm], by=names)
     if table.height > _MAX_CURVES:
         raise ValueError(
             f"frame has {table.height:,} rows; filter it to at most {_MAX_CURVES} curves"
@@ -315,12 +404,11 @@ def plot_arms(frame: IntoFrame, posterior: str, *, arm: str, by: IntoKeys = None
         "segment": segments,
         "posterior": table.get_column(posterior),
     }
-    curves, colour = _densities(pl.DataFrame(rows)), alt.Color("arm:N", title=arm)
+    size = {"width": 220, "height": 140} if names else {}
+    arms = _arms(pl.DataFrame(rows), posterior, alt.Color("arm:N", title=arm), size)
     if not names:
-        whole: Chart = _areas(curves, posterior, colour)
+        whole: Chart = arms
         return whole
-    panels = _areas(curves, posterior, colour, width=220, height=140).facet(
-        alt.Facet("segment:N", title=", ".join(names)), columns=3
-    )
+    panels = arms.facet(alt.Facet("segment:N", title=", ".join(names)), columns=3)
     chart: Chart = panels.resolve_scale(y="independent")
     return chart
