@@ -13,6 +13,9 @@ import polars as pl
 Query: TypeAlias = Callable[[pl.LazyFrame], pl.LazyFrame]
 Batches: TypeAlias = Generator[pl.DataFrame, None, None]
 
+#: Waits are cut this short, since Ctrl-C does not end one once Polars is loaded, or on Windows.
+POLL_SECONDS = 0.1
+
 #: How long to wait for a query that has been told to stop. One that is sorting, say, cannot yet.
 _STOP_SECONDS = 1.0
 
@@ -57,10 +60,15 @@ def batches_of(query: pl.LazyFrame, rows: int, argument: str) -> Batches:
         else:
             messages.put(None)
 
+    def receive() -> pl.DataFrame | BaseException | None:
+        while True:
+            with contextlib.suppress(queue.Empty):
+                return messages.get(timeout=POLL_SECONDS)
+
     reader, is_empty = threading.Thread(target=read, daemon=True), True
     reader.start()
     try:
-        while isinstance(message := messages.get(), pl.DataFrame):
+        while isinstance(message := receive(), pl.DataFrame):
             replies.put(False)
             is_empty = False
             yield message

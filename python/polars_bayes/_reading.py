@@ -17,7 +17,7 @@ from polars_bayes._groups import Groups
 from polars_bayes._model import Options, Specification, usable_rows
 from polars_bayes._queries import Query
 from polars_bayes._rows import UnseenLevelError
-from polars_bayes._sources import Eager, Source, Stream, slices
+from polars_bayes._sources import Eager, Queryable, Source, Stream, slices
 from polars_bayes.formula.learning import Learned
 
 #: How much of a stream is kept in memory, to learn levels and bases without a second pass.
@@ -36,8 +36,8 @@ def summarised(
 ) -> tuple[Specification, Groups]:
     """The model and its statistics. `vet` may refuse the terms before the data is read."""
     source = as_source(data)
-    request = _Request(formula, source, by, options, levels, vet, inherited or {})
-    return _of_stream(request) if isinstance(source, Stream) else _of_table(request, source)
+    request = Request(formula, source, by, options, levels, vet, inherited or {})
+    return _of_stream(request, source) if isinstance(source, Stream) else _of_table(request, source)
 
 
 class _RowsNeededError(Exception):
@@ -45,11 +45,11 @@ class _RowsNeededError(Exception):
 
 
 @dataclass
-class _Request:
+class Request:
     """A model to fit to `source`, whose levels and bases are not yet known."""
 
     formula: str
-    source: Source
+    source: Queryable
     by: tuple[str, ...]
     options: Options
     levels: Mapping[str, Sequence[Any]] | None
@@ -60,7 +60,7 @@ class _Request:
         """The columns that the model reads, once `specify` has been tried."""
         return self.source.columns_for([*self.by, *self.options.given().values()])
 
-    def specify(self, rows: Source | None, *, is_hasty: bool = False) -> Specification:
+    def specify(self, rows: Queryable | None, *, is_hasty: bool = False) -> Specification:
         """The model, with its levels and bases learned from `rows`."""
 
         def scan(query: Query) -> pl.DataFrame:
@@ -83,7 +83,7 @@ class _Request:
         return specification
 
 
-def _of_table(request: _Request, table: Source) -> tuple[Specification, Groups]:
+def _of_table(request: Request, table: Source) -> tuple[Specification, Groups]:
     """The first rows usually hold every level, which spares a pass. If not, it is made."""
     hasty = None
     with contextlib.suppress(ValueError):
@@ -95,9 +95,8 @@ def _of_table(request: _Request, table: Source) -> tuple[Specification, Groups]:
     return specification, accumulate(specification, table)
 
 
-def _of_stream(request: _Request) -> tuple[Specification, Groups]:
+def _of_stream(request: Request, stream: Stream) -> tuple[Specification, Groups]:
     """One pass if at all possible, since the stream may not allow another."""
-    stream = request.source
     try:
         specification = request.specify(None)
     except _RowsNeededError:
@@ -122,7 +121,7 @@ def _of_stream(request: _Request) -> tuple[Specification, Groups]:
     return specification, accumulate(specification, stream)
 
 
-def _specified_by_start(request: _Request, start: list[pl.DataFrame]) -> Specification | None:
+def _specified_by_start(request: Request, start: list[pl.DataFrame]) -> Specification | None:
     """The model, if it learns only levels: a later row can disprove those, but not a basis."""
     try:
         specification = request.specify(Eager(pl.concat(start), request.source.argument))

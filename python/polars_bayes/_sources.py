@@ -53,11 +53,8 @@ def schema_on_demand(frame: pl.DataFrame | pl.LazyFrame) -> OnDemand[pl.DataType
     return OnDemand(dtypes, dtypes.__getitem__)
 
 
-class Source(ABC):
-    """Rows to read. Each pass over them gives all of them, or raises."""
-
-    #: The number of rows, if they are in memory.
-    height: int | None = None
+class Queryable(ABC):
+    """Rows that a query can be run on, wherever they are."""
 
     def __init__(
         self, schema: OnDemand[pl.DataType], argument: str, categories: Categories | None = None
@@ -67,12 +64,31 @@ class Source(ABC):
         self.categories = categories or {}
 
     @abstractmethod
-    def with_columns(self, expr: pl.Expr) -> Source:
-        """These rows with one more column, computed from all of them."""
-
-    @abstractmethod
     def run(self, query: Query, inputs: Iterable[object] = ()) -> pl.DataFrame:
         """One pass of `query`, which reads the columns in use and those of `inputs`."""
+
+    def columns_for(self, inputs: Iterable[object]) -> list[str]:
+        """The columns in use, and those that the names and expressions among `inputs` read."""
+        names = list(self.schema.in_use)
+        for value in inputs:
+            if isinstance(value, str):
+                names.append(value)
+            elif isinstance(value, pl.Expr):
+                is_selector = value.meta.has_multiple_outputs()
+                names.extend(self.schema if is_selector else value.meta.root_names())
+        require_columns(names, self.schema)
+        return list(dict.fromkeys(names))
+
+
+class Source(Queryable):
+    """Rows to read in this process. Each pass over them gives all of them, or raises."""
+
+    #: The number of rows, if they are in memory.
+    height: int | None = None
+
+    @abstractmethod
+    def with_columns(self, expr: pl.Expr) -> Source:
+        """These rows with one more column, computed from all of them."""
 
     @abstractmethod
     def batches(self, names: Sequence[str], rows: int) -> Batches:
@@ -86,18 +102,6 @@ class Source(ABC):
         needed = list(dict.fromkeys(names))
         require_columns(needed, self.schema)
         return self._collect(needed)
-
-    def columns_for(self, inputs: Iterable[object]) -> list[str]:
-        """The columns in use, and those that the names and expressions among `inputs` read."""
-        names = list(self.schema.in_use)
-        for value in inputs:
-            if isinstance(value, str):
-                names.append(value)
-            elif isinstance(value, pl.Expr):
-                is_selector = value.meta.has_multiple_outputs()
-                names.extend(self.schema if is_selector else value.meta.root_names())
-        require_columns(names, self.schema)
-        return list(dict.fromkeys(names))
 
 
 def slices(frame: pl.DataFrame, rows: int) -> Batches:

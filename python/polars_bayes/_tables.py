@@ -82,7 +82,8 @@ class PandasTable(Table):
 
 
 def _is_pandas_category(dtype: object) -> bool:
-    return type(dtype).__name__ == "CategoricalDtype"
+    arrow_type = getattr(dtype, "pyarrow_dtype", None)
+    return type(dtype).__name__ == "CategoricalDtype" or getattr(arrow_type, "ordered", False)
 
 
 def _from_pandas(values: Any) -> _Column:
@@ -92,6 +93,8 @@ def _from_pandas(values: Any) -> _Column:
         values = values.astype("category")
     if not _is_pandas_category(values.dtype):
         return pl.Series(values), None
+    if is_from("pandas", "ArrowDtype", values.dtype):
+        return _from_dictionary(values.array.__arrow_array__())
     labels = values.array.categories
     # Intervals, periods and mixtures are known by how they print.
     if labels.inferred_type in ("interval", "period", "mixed", "mixed-integer", "empty"):
@@ -128,9 +131,15 @@ class ArrowTable(Table):
         values = self.table.column(position)
         if not self._is_category(self.table.field(position)):
             return pl.Series(values), None
-        chunks = values.chunks or [values.combine_chunks()]
-        listed = pl.concat([pl.Series(chunk.dictionary) for chunk in chunks])
-        return pl.Series(values), listed.drop_nulls().unique(maintain_order=True)
+        return _from_dictionary(values)
+
+
+def _from_dictionary(values: Any) -> _Column:
+    if getattr(values.type.value_type, "extension_name", "").startswith("pandas."):
+        return _from_pandas(values.to_pandas())
+    chunks = values.chunks or [values.combine_chunks()]
+    listed = pl.concat([pl.Series(chunk.dictionary) for chunk in chunks])
+    return pl.Series(values), listed.drop_nulls().unique(maintain_order=True)
 
 
 class MappingTable(Table):

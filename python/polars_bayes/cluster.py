@@ -2,43 +2,29 @@
 
 from __future__ import annotations
 
-import os
-from collections.abc import Mapping, Sequence
+import contextlib
+import functools
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from typing import Any
 
 import polars as pl
 
 from polars_bayes import _keys
 from polars_bayes._arguments import IntoKeys, key_names, optional_module
-from polars_bayes._data import Frame, as_frame
 from polars_bayes._groups import Groups
 from polars_bayes._matching import core_prior, require_regression, sigma_column
 from polars_bayes._model import Options, Specification
-from polars_bayes._reading import accumulate
+from polars_bayes._partitions import Column, Description, agreed, conformed, described
+from polars_bayes._queries import POLL_SECONDS, Query
+from polars_bayes._reading import Request, accumulate
+from polars_bayes._sources import OnDemand, Queryable, Source
+from polars_bayes._suitability import inherited_basis
 from polars_bayes.fit import SUMMARY_COLUMNS, Fit
-from polars_bayes.formula.learning import Query
+from polars_bayes.formula.syntax import parse
 from polars_bayes.priors import Flat, Prior
 
 #: The results that one task merges.
 _FAN_IN = 8
-
-
-def _opened(partition: Any) -> Frame:
-    if isinstance(partition, str | os.PathLike):
-        return pl.scan_parquet(os.fspath(partition))
-    return as_frame(partition, "each partition")
-
-
-def _schema(partition: Any) -> pl.Schema:
-    return _opened(partition).collect_schema()
-
-
-def _run(partition: Any, query: Query) -> pl.DataFrame:
-    return query(_opened(partition).lazy()).collect(engine="streaming")
-
-
-def _summarise(partition: Any, specification: Specification) -> Groups:
-    return accumulate(specification, _opened(partition))
 
 
 def lmb_dask(
@@ -56,7 +42,7 @@ def lmb_dask(
     """The fit that `lmb` would give for all `partitions` together, computed by a Dask `client`.
 
     `partitions` is a Dask DataFrame, or a list of Parquet paths, frames, or futures or delayed
-    objects that give frames. Levels and bases are agreed across all of them first.
+    objects that give frames. Dtypes, levels and bases are agreed across all of them first.
     """
     client = client or optional_module("distributed", "dask").get_client()
     require_regression(prior)
@@ -68,21 +54,109 @@ def lmb_dask(
     parts = partitions.to_delayed() if hasattr(partitions, "to_delayed") else partitions
     if not isinstance(parts, list | tuple) or not parts:
         raise TypeError("partitions must be a Dask DataFrame, or a list that is not empty")
-    delayed = optional_module("dask", "dask").delayed
-    parts = [delayed(part, traverse=False, pure=False) for part in parts]
+    inherited = inherited_basis(prior, formula, options.given(), levels) or {}
 
-    def scan(query: Query) -> pl.DataFrame:
-        results: list[pl.DataFrame] = client.compute(
-            [delayed(_run)(part, query) for part in parts], sync=True
-        )
+    source = _Partitions(client, parts, formula, keys, options)
+    request = Request(
+        formula, source, keys, options, levels, lambda terms: core_prior(prior, terms), inherited
+    )
+    specification = request.specify(source)
+    return Fit(specification, prior, source.summarised(specification))
+
+
+class _Partitions(Queryable):
+    """Partitions on a cluster, with one schema for the columns that a model may read."""
+
+    def __init__(
+        self, client: Any, parts: Sequence[Any], formula: str, by: tuple[str, ...], options: Options
+    ) -> None:
+        self._client, self._by = client, by
+        self._delayed = optional_module("dask", "dask").delayed
+        self._parts = [self._delayed(part, traverse=False, pure=False) for part in parts]
+        self._inputs = [*by, *options.inputs()]
+
+        nodes = [node for side in parse(formula) for node in side.walk()]
+        kinds = {node.kind for node in nodes}
+        mentioned = {node.text for node in nodes if node.kind in ("name", "string")}
+        names = None if "dot" in kinds else {*mentioned, *self._inputs}
+        found = self._describe(self._parts[:1], names)
+        if not self._speaks_for_all(found[0], is_plain="call" not in kinds):
+            found += self._describe(self._parts[1:], names)
+
+        all_names = dict.fromkeys(name for description in found for name in description)
+        columns = {
+            name: agreed(name, found) for name in all_names if names is None or name in names
+        }
+
+        def dtype_of(name: str) -> pl.DataType:
+            column = columns.get(name) or agreed(name, self._describe(self._parts, [name]))
+            return column.dtype
+
+        categories = {
+            name: column.categories
+            for name, column in columns.items()
+            if column.categories is not None
+        }
+        super().__init__(OnDemand(all_names, dtype_of), "partitions", categories)
+
+    def _describe(self, parts: Sequence[Any], names: Collection[str] | None) -> list[Description]:
+        return self._gathered([self._delayed(described)(part, names) for part in parts])
+
+    def _speaks_for_all(self, first: Description, *, is_plain: bool) -> bool:
+        """Whether the others need not be asked, which spares computing each of them once more.
+
+        The width of a number does not matter to a key, or to a formula with no functions.
+        """
+
+        def is_settled(name: str, column: Column) -> bool:
+            is_number = column.dtype.is_numeric() and column.categories is None
+            is_any_width = is_plain or name in self._by
+            return column.is_widest or (is_number and is_any_width and not column.is_blank)
+
+        settled = [is_settled(name, column) for name, column in first.items() if column]
+        return bool(settled) and all(settled)
+
+    def _on_each(self, task: Callable[[Source], Any]) -> list[Any]:
+        """`task` of each partition in the agreed dtypes, not yet computed."""
+        dtypes = {name: self.schema[name] for name in self.columns_for(self._inputs)}
+        by = self._by
+        shared = self._delayed(lambda part: task(conformed(part, dtypes, by)), traverse=False)
+        return [self._delayed(_apply)(shared, part) for part in self._parts]
+
+    def run(self, query: Query, inputs: Iterable[object] = ()) -> pl.DataFrame:
+        tasks = self._on_each(functools.partial(_run, query, self.columns_for(inputs)))
+        results: list[pl.DataFrame] = self._gathered(tasks)
         return pl.concat(results, how="vertical_relaxed")
 
-    schema = client.compute(delayed(_schema)(parts[0]), sync=True)
-    specification = Specification.learn(formula, schema, scan, keys, options, levels)
-    core_prior(prior, specification.terms)
-    shared = delayed(specification, traverse=False)
-    tree = [delayed(_summarise)(part, shared) for part in parts]
-    while len(tree) > 1:
-        starts = range(0, len(tree), _FAN_IN)
-        tree = [delayed(Groups.merged)(tree[start : start + _FAN_IN], keys) for start in starts]
-    return Fit(specification, prior, client.compute(tree[0], sync=True))
+    def summarised(self, specification: Specification) -> Groups:
+        tree = self._on_each(functools.partial(accumulate, specification))
+        while len(tree) > 1:
+            branches = [tree[start : start + _FAN_IN] for start in range(0, len(tree), _FAN_IN)]
+            tree = [self._delayed(Groups.merged)(branch, self._by) for branch in branches]
+        groups: Groups = self._computed(tree[0])
+        return groups
+
+    def _gathered(self, tasks: list[Any]) -> list[Any]:
+        if len(tasks) < 2:
+            return [self._computed(task) for task in tasks]
+        return list(self._computed(self._delayed(list)(tasks)))
+
+    def _computed(self, task: Any) -> Any:
+        """The result of `task`. If waiting for it fails, as on Ctrl-C, its work is cancelled."""
+        future = self._client.compute(task)
+        try:
+            while not future.done():
+                with contextlib.suppress(TimeoutError):
+                    future.exception(timeout=POLL_SECONDS)
+            return future.result()
+        except BaseException:
+            future.cancel()
+            raise
+
+
+def _apply(task: Callable[[Any], Any], partition: Any) -> Any:
+    return task(partition)
+
+
+def _run(query: Query, names: list[str], source: Source) -> pl.DataFrame:
+    return source.run(query, names)
