@@ -374,7 +374,7 @@ def test_the_printout_is_the_model_and_a_table():
         ("y ~ x", {"weights": pl.lit(0)}, "more usable rows than the 2 terms"),
         ("y ~ x", {"by": "n"}, "key column 'n'"),
         ("f ~ x", {}, "column 'f' must be numeric.*String"),
-        ("y ~ day", {}, "column 'day' must be numeric.*Date"),
+        ("day ~ x", {}, "column 'day' must be numeric.*Date"),
     ],
 )
 @pytest.mark.parametrize("rows", [20, 20_000])

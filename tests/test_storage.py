@@ -6,6 +6,7 @@ import os
 import pickle
 
 import duckdb
+import format_1
 import numpy as np
 import polars as pl
 import polars_bayes as pb
@@ -23,7 +24,7 @@ PRIORS = [
 
 @pytest.fixture
 def path(tmp_path):
-    return tmp_path / "fit [1]*.parquet"
+    return tmp_path / "fit [1].parquet"
 
 
 def assert_identical(ours, theirs, rows):
@@ -90,6 +91,43 @@ def test_a_file_of_format_1_still_opens():
         same(ask(saved), ask(fresh))
 
 
+def test_a_fit_of_format_1_merges_only_with_the_same_columns():
+    rows = format_1.rows()
+    old = pb.load(format_1.FOLDER / "bases.parquet")
+    merged = old.merge(pb.lmb(old.formula, rows[:40].with_columns(-pl.col("y")), old.prior))
+    same(merged.summary(), old.update(rows[:40].with_columns(-pl.col("y"))).summary())
+    old = pb.load(format_1.FOLDER / "no_intercept.parquet")
+    with pytest.raises(ValueError, match="differ in terms"):
+        old.merge(pb.lmb(old.formula, rows[40:], old.prior))
+
+
+@pytest.mark.parametrize(
+    "right",
+    [
+        "C(f, Sum) * center(x) + I(z - median(z))",
+        "day + at + I(sin(2 * pi * x) > 0 & !b)",
+        "factor(dose) + factor(zoned) + factor(day, ref='2024-01-02') + factor(clock)",
+        "factor(gear, levels=c(5, 3, 4)) + as.numeric(marked)",
+    ],
+)
+def test_all_that_a_formula_learns_is_saved(right, path):
+    rows = format_1.rows()
+    fit = pb.lmb(f"y ~ {right}", rows, NN)
+    fit.save(path)
+    assert_identical(pb.load(path), fit, rows[:9])
+    assert pb.load(path)._specification.baselines() == fit._specification.baselines()
+
+
+def test_a_saved_fit_keeps_what_its_prior_was_learned_for(path):
+    df = regression_frame(300, 10)
+    prior = pb.learn_prior(df, "y ~ scale(x)", by="g")
+    pb.lmb("y ~ scale(x)", df, prior).save(path)
+    same(
+        pb.lmb("y ~ scale(x)", df[:20], pb.load(path).prior).summary(),
+        pb.lmb("y ~ scale(x)", df[:20], prior).summary(),
+    )
+
+
 def test_another_engine_reads_the_file(tmp_path):
     path = tmp_path / "fit.parquet"
     format_1_fit()[1].save(path)
@@ -100,8 +138,8 @@ def test_another_engine_reads_the_file(tmp_path):
     metadata = dict(
         duckdb.execute("SELECT key, value FROM parquet_kv_metadata(?)", [str(path)]).fetchall()
     )
-    assert metadata[b"polars_bayes.format"] == b"1"
-    assert json.loads(metadata[b"polars_bayes.model"])["learned"]["levels"]["engine"] == [
+    assert metadata[b"polars_bayes.format"] == b"2"
+    assert json.loads(metadata[b"polars_bayes.model"])["learned"]["levels"]["engine"]["values"] == [
         "straight",
         "v",
     ]
@@ -116,8 +154,8 @@ def test_truncated_foreign_and_newer_files(tmp_path):
     regression_frame(3).write_parquet(path)
     with pytest.raises(ValueError, match="not a saved polars-bayes fit"):
         pb.load(path)
-    regression_frame(3).write_parquet(path, metadata={"polars_bayes.format": "2"})
-    with pytest.raises(ValueError, match="format 2, newer"):
+    regression_frame(3).write_parquet(path, metadata={"polars_bayes.format": "3"})
+    with pytest.raises(ValueError, match="format 3, newer"):
         pb.load(path)
 
 

@@ -14,16 +14,25 @@ from polars_bayes._arguments import (
     expression,
     label,
     require_columns,
-    require_numeric,
     suggestion,
 )
-from polars_bayes._data import Frame, schema_of
+from polars_bayes._data import FrameOrSource, schema_of
+from polars_bayes._matching import listed
 from polars_bayes._plugin import Input, usable
 from polars_bayes._rows import Labelled, Rows
-from polars_bayes.formula import Design, Formula, expand
+from polars_bayes.formula import Design, Formula, expand, times
 from polars_bayes.formula.algebra import names_on_right
+from polars_bayes.formula.coding import Coding
 from polars_bayes.formula.design import as_float
-from polars_bayes.formula.learning import Guessed, Learned, Learner, Remembered, Scan
+from polars_bayes.formula.learning import (
+    Guessed,
+    Learned,
+    Learner,
+    Remembered,
+    require_same_learned,
+)
+from polars_bayes.formula.moments import Scan
+from polars_bayes.formula.numbers_as_text import explaining_text, require_numbers
 from polars_bayes.formula.variables import Compiler
 
 
@@ -43,7 +52,7 @@ class Options(NamedTuple):
         exprs = [expression(value, name) for name, value in self.given().items()]
         return [name for expr in exprs for name in expr.meta.root_names()]
 
-    def attach(self, frame: Frame) -> tuple[Frame, dict[str, str]]:
+    def attach(self, frame: FrameOrSource) -> tuple[FrameOrSource, dict[str, str]]:
         """`frame` with a column for each option, computed before any batching, and their names."""
         names = {}
         for option, value in self.given().items():
@@ -53,9 +62,36 @@ class Options(NamedTuple):
         if names:
             schema = schema_of(frame)
             require_columns(names.values(), schema)
-            for name in names.values():
-                require_numeric(name, schema[name])
+            for option, name in names.items():
+                if (dtype := schema[name]) == pl.Duration:
+                    names[option] = f"({option})"
+                    frame = frame.with_columns(times.number(name, dtype).alias(names[option]))
+                else:
+                    require_numbers(name, dtype)
         return frame, names
+
+    def template(self, schema: Mapping[str, pl.DataType]) -> pl.LazyFrame:
+        """No rows of just the columns that the options read, since a look-up may convert one."""
+        exprs = [value for value in self.given().values() if isinstance(value, pl.Expr)]
+        has_selector = any(expr.meta.has_multiple_outputs() for expr in exprs)
+        names = list(schema) if has_selector else self.inputs()
+        require_columns(names, schema)
+        return pl.LazyFrame(schema={name: schema[name] for name in names})
+
+    def spanning_rows(self, schema: Mapping[str, pl.DataType]) -> tuple[str, ...]:
+        """The options whose value in one row depends on other rows, as a mean or a shift does."""
+        return tuple(
+            name
+            for name, value in self.given().items()
+            if isinstance(value, pl.Expr) and not _is_row_wise(value, self.template(schema))
+        )
+
+
+def _is_row_wise(expr: pl.Expr, template: pl.LazyFrame) -> bool:
+    """Polars moves a filter ahead of an expression only if it treats each row on its own."""
+    frame = pl.LazyFrame(schema={**template.collect_schema(), "(kept)": pl.Boolean})
+    plan = frame.with_columns(expr.alias("(value)")).filter("(kept)").explain()
+    return not plan.lstrip().startswith("FILTER")
 
 
 def usable_rows(columns: Sequence[str], options: Mapping[str, str]) -> pl.Expr:
@@ -68,10 +104,13 @@ def usable_rows(columns: Sequence[str], options: Mapping[str, str]) -> pl.Expr:
 @dataclass(frozen=True, eq=False)
 class Specification:
     formula: Formula
+    coding: Coding
     terms: tuple[str, ...]
     learned: Learned
     by: tuple[str, ...]
     options: Options
+    spanning_rows: tuple[str, ...] = ()
+    """The options that were computed from all the fitted rows together."""
 
     @classmethod
     def learn(
@@ -95,10 +134,15 @@ class Specification:
         require_columns(by, schema)
         others = {*by, *options.inputs()}
         formula = expand(text, (name for name in schema if name not in others))
-        guessed = Guessed(categories or {})
-        design, learned = Design(formula, schema, guessed), Learned()
+        learned = {kind: dict(known) for kind, known in (inherited or {}).items()}
+        guessed = Guessed(learned, categories or {})
+        with explaining_text(scan):
+            design = Design(formula, schema, guessed)
+            for name in options.given().values():
+                if isinstance(name, str) and schema.get(name) == pl.String:
+                    require_numbers(name, schema[name])
         for node in names_on_right(text):
-            if node.kind == "name":
+            if node.kind == "name" and node.text not in schema:
                 Compiler(text, schema, guessed).dtype(node)
         factors = [factor.column or factor.spelling for factor in design.factors]
         for name in levels or ():
@@ -107,28 +151,41 @@ class Specification:
                     f"levels names '{name}', which is not a factor{suggestion(name, factors)}"
                 )
         if guessed.is_needed:
-            names = options.attach(pl.LazyFrame(schema=dict(schema)))[1]
-            counts = as_float(names["counts"]) if "counts" in names else pl.lit(1.0)
+            names = options.attach(options.template(schema))[1]
             learner = Learner(
+                learned,
+                categories or {},
                 lambda query: scan(lambda frame: query(options.attach(frame)[0].lazy())),
                 usable_rows(design.columns, names),
-                counts,
+                as_float(names["counts"]) if "counts" in names else None,
                 levels or {},
-                categories or {},
                 is_hasty,
-                {kind: dict(known) for kind, known in (inherited or {}).items()},
             )
-            design, learned = Design(formula, schema, learner), learner.learned
-        return cls(formula, design.term_names(), learned, by, options)
+            design = Design(formula, schema, learner)
+        terms, spanning_rows = design.term_names(), options.spanning_rows(schema)
+        return cls(formula, design.coding, terms, learned, by, options, spanning_rows)
+
+    def require_row_wise(self) -> None:
+        """Refuses to go beyond the fitted rows with an option that was computed from them all."""
+        for name in self.spanning_rows:
+            if name in self.options.given():
+                raise ValueError(
+                    f"the expression for {name} looks at other rows, as a mean or a shift does, so "
+                    "it would mean something else on new ones; add it to the data as a column, "
+                    f"and fit with that column's name as {name}="
+                )
 
     def rows(
-        self, frame: Frame, *, has_response: bool = True, for_fitting: bool = True
-    ) -> tuple[Frame, Rows, dict[str, str]]:
+        self, frame: FrameOrSource, *, has_response: bool = True, for_fitting: bool = True
+    ) -> tuple[FrameOrSource, Rows, dict[str, str]]:
         """`frame` with its options attached, how to evaluate it, and the options' columns."""
+        if not for_fitting:
+            self.require_row_wise()
         design = Design(
             self.formula,
             schema_of(frame),
             Remembered(self.learned),
+            self.coding,
             has_response=has_response,
         )
         frame, names = self.options.attach(frame)
@@ -152,7 +209,7 @@ class Specification:
 
     def _design(self) -> Design:
         """The design with no data at hand, which can name things but not evaluate them."""
-        return Design(self.formula, None, Remembered(self.learned), has_response=False)
+        return Design(self.formula, None, Remembered(self.learned), self.coding, has_response=False)
 
     def baselines(self) -> dict[str, str]:
         """The name of the baseline level of each factor that has one, by the factor's spelling."""
@@ -198,15 +255,9 @@ class Specification:
             )
             if not is_same:
                 raise ValueError(f"the fits differ in {name}: {ours} and {theirs}")
-        for kind in sorted({*self.learned, *other.learned}):
-            own, others = self.learned.get(kind, {}), other.learned.get(kind, {})
-            for key in (key for key in {**own, **others} if own.get(key) != others.get(key)):
-                if kind == "levels":
-                    raise ValueError(
-                        f"the fits differ in the levels of {key}: {own.get(key)} and "
-                        f"{others.get(key)}; give both the same lmb(levels=...)"
-                    )
-                raise ValueError(
-                    f"the fits learned different bases for {key}; "
-                    "use update(), which reuses the first"
-                )
+        self.require_row_wise()
+        require_same_learned(self.learned, other.learned)
+        if self.coding != other.coding:
+            raise ValueError(
+                f"the fits differ in terms: {listed(self.terms)} and {listed(other.terms)}"
+            )

@@ -15,10 +15,11 @@ import polars as pl
 from polars_bayes import _core, _keys, priors
 from polars_bayes._files import replace_file
 from polars_bayes._groups import Groups
+from polars_bayes._migration import from_format_1
 from polars_bayes._model import Options, Specification
-from polars_bayes.formula import expand
+from polars_bayes.formula.record import from_record, to_record
 
-FORMAT = 1
+FORMAT = 2
 
 _FORMAT_KEY = "polars_bayes.format"
 _MODEL_KEY = "polars_bayes.model"
@@ -31,7 +32,6 @@ _N, _LOG_WEIGHTS, _ORIGIN, _FACTOR, _LOW = (
     "(factor)",
     "(factor low)",
 )
-_PRIORS = ("Flat", "Normal", "NormalGamma", "IndependentNormalGamma", "KnownCoefficients")
 _PART_TYPES = (np.float64, np.float64, np.uint32, np.float64)
 _READ_ERRORS = (pl.exceptions.PolarsError, pl.exceptions.PanicException, OSError)
 
@@ -74,13 +74,11 @@ def save(
                 f"lasting format; add it as a column and pass the column's name"
             )
     model = {
-        "formula": specification.formula.text,
-        "dot": specification.formula.dot,
+        **to_record(specification.formula, specification.coding),
         "terms": specification.terms,
-        "intercept": specification.formula.intercept,
         "by": specification.by,
         "options": options,
-        "prior": {"kind": type(prior).__name__, **prior.parameters},
+        "prior": prior._to_json(),
         "learned": specification.learned,
     }
     metadata = {
@@ -116,7 +114,7 @@ def _metadata(content: bytes, path: Path) -> dict[str, str]:
         ) from error
     if _FORMAT_KEY not in metadata:
         raise ValueError(f"'{path}' is a Parquet file, but not a saved polars-bayes fit")
-    if metadata[_FORMAT_KEY] != str(FORMAT):
+    if metadata[_FORMAT_KEY] not in ("1", str(FORMAT)):
         raise ValueError(
             f"'{path}' is a fit in format {metadata[_FORMAT_KEY]}, newer than format {FORMAT} that "
             f"polars-bayes {_core.__version__} reads; upgrade polars-bayes"
@@ -131,7 +129,10 @@ def load(path: str | os.PathLike[str]) -> tuple[Specification, priors.Prior, Gro
     content = path.read_bytes()
     metadata = _metadata(content, path)
     try:
-        return _rebuilt(json.loads(metadata[_MODEL_KEY]), pl.read_parquet(content))
+        model = json.loads(metadata[_MODEL_KEY])
+        if metadata[_FORMAT_KEY] == "1":
+            model = from_format_1(model)
+        return _rebuilt(model, pl.read_parquet(content))
     except (*_READ_ERRORS, ValueError, TypeError, LookupError, AttributeError) as error:
         raise ValueError(f"'{path}' is not a valid saved fit: {error}") from error
 
@@ -139,11 +140,10 @@ def load(path: str | os.PathLike[str]) -> tuple[Specification, priors.Prior, Gro
 def _rebuilt(
     model: dict[str, Any], table: pl.DataFrame
 ) -> tuple[Specification, priors.Prior, Groups]:
-    parameters = dict(model["prior"])
-    prior = getattr(priors, _PRIORS[_PRIORS.index(parameters.pop("kind"))])(**parameters)
-    formula, by = expand(model["formula"], model["dot"]), tuple(model["by"])
+    prior = priors.Prior._from_json(model["prior"])
+    (formula, coding), by = from_record(model), tuple(model["by"])
     specification = Specification(
-        formula, tuple(model["terms"]), model["learned"], by, Options(**model["options"])
+        formula, coding, tuple(model["terms"]), model["learned"], by, Options(**model["options"])
     )
     width = len(specification.terms)
     size = (width + 1) * (width + 2) // 2

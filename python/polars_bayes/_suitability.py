@@ -9,8 +9,8 @@ import polars as pl
 
 from polars_bayes._matching import likelihood_of, unsuited
 from polars_bayes.formula import Formula, expand, quoted
-from polars_bayes.formula.factors import as_levels
 from polars_bayes.formula.learning import Learned
+from polars_bayes.formula.levels import Levels
 from polars_bayes.priors import Prior, Training
 
 #: The options that change what a prior's numbers mean, and how. Repeats and trials do not.
@@ -56,9 +56,10 @@ def inherited_basis(
     offsets = {"offset": "offset()"} if expanded.offsets else {}
     _require_same_units(prior, training, in_effect({**options, **offsets}))
     for name, declared in (levels or {}).items():
-        for factor, learned in training.basis.get("levels", {}).items():
+        for factor, record in training.basis.get("levels", {}).items():
+            learned = record["values"]
             is_meant = name == factor or _columns(factor) == {name}
-            if is_meant and as_levels(pl.Series(declared)) != learned:
+            if is_meant and Levels.of(pl.Series(declared)).values != learned:
                 raise unsuited(
                     prior,
                     f"with the levels {learned} of {factor}, but levels= gives {list(declared)}",

@@ -11,11 +11,36 @@ from polars_bayes._arguments import (
 from polars_bayes._matching import matched, require_regression
 from polars_bayes._plugin import Input, add_parameter, call, usable
 from polars_bayes._rows import Rows
-from polars_bayes.formula import Design, FormulaError, expand
+from polars_bayes._suitability import inherited_basis
+from polars_bayes.formula import Design, Formula, FormulaError, expand, logic, untyped
 from polars_bayes.formula.algebra import names_on_right
+from polars_bayes.formula.coding import has_margin
 from polars_bayes.formula.design import as_float
-from polars_bayes.formula.learning import Remembered
+from polars_bayes.formula.learning import BASES, Remembered
 from polars_bayes.priors import Flat, Prior
+
+
+def _refusing_factors(formula: Formula, response: pl.Expr) -> pl.Expr:
+    """`response`, unless a Boolean stands where `lmb` would give each of its values a column.
+
+    Anywhere else its one column of 0 and 1 is the same model.
+    """
+    uncontrasted = dict.fromkeys(
+        node
+        for index, term in enumerate(formula.terms)
+        for node in term
+        if not (formula.intercept and has_margin(formula, index, node))
+    )
+    for node in uncontrasted:
+        problem = (
+            f"{node.spelling()} is Boolean, and here it is a factor with a column for each value, "
+            f"which needs lmb(); for one column of 0 and 1, write as.numeric({node.spelling()})"
+        )
+        if logic.is_logical(node):
+            raise FormulaError.at(formula.text, node.position, problem)
+        if node.kind == "name":
+            response = untyped.unless_boolean(node.text, problem, response)
+    return response
 
 
 def coefficients(
@@ -39,19 +64,23 @@ def coefficients(
             raise FormulaError.at(
                 formula, node.position, "an expression cannot expand '.'; use lmb()"
             )
-    design = Design(expanded, None, Remembered({}))
+    basis = inherited_basis(
+        prior, formula, {"weights": weights, "counts": counts, "offset": offset}
+    )
+    inherited = {kind: known for kind, known in (basis or {}).items() if kind in BASES}
+    design = Design(expanded, None, Remembered(inherited))
     assert design.response is not None
     terms, response = design.term_names(), as_float(design.response)
+    design.response = _refusing_factors(expanded, response)
 
     def per_row(value: IntoValue | None, argument: str) -> tuple[str, pl.Expr] | None:
         if value is None:
             return None
         source = Input.of(value, argument)
-        checked = usable([source])[0]
+        if isinstance(value, str):
+            return source.label, untyped.number(value, (pl.Duration,), source.label)
         # `when` repeats a single value down the rows.
-        return source.label, checked if isinstance(value, str) else pl.when(
-            response.is_not_null()
-        ).then(checked)
+        return source.label, pl.when(response.is_not_null()).then(usable([source])[0])
 
     shift = per_row(offset, "offset")
     rows = Rows(

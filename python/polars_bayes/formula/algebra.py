@@ -6,7 +6,7 @@ import functools
 from collections.abc import Iterable
 from typing import NamedTuple, TypeAlias
 
-from polars_bayes.formula.syntax import FormulaError, Node, parse
+from polars_bayes.formula.syntax import OR, FormulaError, Node, parse
 
 MAX_TERMS = 1000
 _MAX_PRODUCTS = 2_000_000
@@ -29,15 +29,35 @@ def too_many_terms(culprit: str) -> FormulaError:
     return FormulaError(f"{culprit} expands past the limit of {MAX_TERMS:,} terms")
 
 
-class _Expansion:
-    def __init__(self, text: str, response: Node, dot: tuple[str, ...]) -> None:
+class Expansion:
+    """The terms of one formula, by the algebra alone."""
+
+    def __init__(self, text: str, dot: tuple[str, ...]) -> None:
         self.text = text
-        on_left = {node.text for node in response.walk() if node.kind == "name"}
+        self.all_dot = dot
+        self.response, self.right = parse(text)
+        on_left = {node.text for node in self.response.walk() if node.kind == "name"}
         self.dot = [name for name in dot if name not in on_left]
         self.variables: dict[str, tuple[int, Node]] = {}
         self.offsets: dict[str, Node] = {}
         self.intercept = True
         self.products = 0
+        self.idle_powers: list[Node] = []
+        """Each `^` that crosses one term with itself, and so does nothing."""
+
+    def formula(self) -> Formula:
+        masks = self.terms(self.right, 1)
+        if (own := self.variables.get(self.response.spelling())) and own[0] in masks:
+            raise self.error(own[1], "the response cannot be a term as well")
+        nodes = [node for _, node in self.variables.values()]
+        terms = tuple(
+            tuple(nodes[bit] for bit, digit in enumerate(f"{mask:b}"[::-1]) if digit == "1")
+            for mask in sorted(masks, key=int.bit_count)
+        )
+        if not terms and not self.intercept:
+            raise self.error(self.right, "the model has no terms")
+        offsets = tuple(self.offsets.values())
+        return Formula(self.text, self.all_dot, self.response, self.intercept, terms, offsets)
 
     def error(self, node: Node, problem: str) -> FormulaError:
         return FormulaError.at(self.text, node.position, problem)
@@ -78,21 +98,32 @@ class _Expansion:
                 return self.terms(node.children[0], sign)
             case "sign" if node.text == "+":
                 return self.terms(node.children[0], sign)
-            case "sign":
+            case "sign" if node.text == "-":
                 self.terms(node.children[0], -sign or -1)
                 return {}
             case "chain" if node.operators == ("^",):
-                return self.power(*node.children)
+                return self.power(node)
             case "chain" if node.operators[0] in ("+", "-", "*", "/", ":", "%in%"):
                 return self.chain(node, sign)
-        raise self.error(node, "this is not a term; wrap arithmetic in I()")
+            case "chain" if node.operators[0] in OR:
+                group = node.children[-1].spelling()
+                raise self.error(
+                    node,
+                    f"random effects such as ({node.spelling()}) are not supported; to pool over "
+                    f"{group}, leave that out and give by= to both learn_prior() and lmb(). "
+                    "For a logical 'or', wrap it in I()",
+                )
+        raise self.error(node, "this is not a term; wrap arithmetic and logic in I()")
 
-    def power(self, base: Node, exponent: Node) -> _Terms:
+    def power(self, node: Node) -> _Terms:
+        base, exponent = node.children
         if exponent.kind != "number" or not exponent.text.isdigit() or float(exponent.text) < 1:
             raise self.error(
                 exponent, "^ crosses terms, and needs a whole number; for a power write I(x^2)"
             )
         terms = crossed = self.terms(base, 0)
+        if len(terms) <= 1 and all(part.kind != "dot" for part in base.walk()):
+            self.idle_powers.append(node)
         for _ in range(int(min(float(exponent.text), len(terms))) - 1):
             crossed = self.cross(terms, crossed)
         return crossed
@@ -128,20 +159,15 @@ def _joined(terms: _Terms) -> _Terms:
 
 @functools.lru_cache(maxsize=256)
 def _expand(text: str, dot: tuple[str, ...]) -> Formula:
-    response, right = parse(text)
-    expansion = _Expansion(text, response, dot)
-    masks = expansion.terms(right, 1)
-    if (own := expansion.variables.get(response.spelling())) and own[0] in masks:
-        raise expansion.error(own[1], "the response cannot be a term as well")
-    nodes = [node for _, node in expansion.variables.values()]
-    terms = tuple(
-        tuple(nodes[bit] for bit, digit in enumerate(f"{mask:b}"[::-1]) if digit == "1")
-        for mask in sorted(masks, key=int.bit_count)
-    )
-    if not terms and not expansion.intercept:
-        raise expansion.error(right, "the model has no terms")
-    offsets = tuple(expansion.offsets.values())
-    return Formula(text, dot, response, expansion.intercept, terms, offsets)
+    expansion = Expansion(text, dot)
+    formula = expansion.formula()
+    for power in expansion.idle_powers:
+        raise expansion.error(
+            power,
+            f"for a power write I({power.spelling()}); outside I(), ^ crosses terms, and one term "
+            "crossed with itself is unchanged",
+        )
+    return formula
 
 
 @functools.lru_cache(maxsize=256)

@@ -14,7 +14,8 @@ import polars as pl
 from polars_bayes._arguments import column
 from polars_bayes._matching import INTERCEPT
 from polars_bayes.formula.algebra import MAX_TERMS, Formula, too_many_terms
-from polars_bayes.formula.factors import Factor
+from polars_bayes.formula.coding import Coding, coding_of
+from polars_bayes.formula.factors import Factor, Part
 from polars_bayes.formula.syntax import Node
 from polars_bayes.formula.variables import Compiler, Memory, Numeric
 
@@ -45,58 +46,51 @@ def _combined(sources: Sequence[Source], combine: str) -> Source | None:
 
 
 class Design:
-    """A formula compiled for one schema. Rows to predict have no response."""
+    """A formula compiled for one schema. Rows to predict have no response.
+
+    A fit passes the `coding` that it was made with; a new model gets R's.
+    """
 
     def __init__(
         self,
         formula: Formula,
         schema: Mapping[str, pl.DataType] | None,
         memory: Memory,
+        coding: Coding | None = None,
         *,
         has_response: bool = True,
     ) -> None:
         compiler = Compiler(formula.text, schema, memory)
         self.formula = formula
-        self.response = compiler.single(formula.response) if has_response else None
-        self.offset = _combined([compiler.single(node) for node in formula.offsets], "add")
+        self.response = compiler.quantity(formula.response) if has_response else None
+        self.offset = _combined([compiler.quantity(node) for node in formula.offsets], "add")
         nodes = dict.fromkeys(node for term in formula.terms for node in term)
         self.variables = {node: compiler.variable(node) for node in nodes}
         self.columns = list(compiler.columns)
+        factors = {node for node, own in self.variables.items() if isinstance(own, Factor)}
+        self.coding = coding_of(formula, factors) if coding is None else coding
 
     @property
     def factors(self) -> list[Factor]:
         return [variable for variable in self.variables.values() if isinstance(variable, Factor)]
 
     @functools.cached_property
-    def _codings(self) -> list[dict[Node, range]]:
-        """For each term, the levels or columns that each of its variables contributes.
-
-        As in R, a factor drops its baseline when the term without it is already in the model.
-        """
-        codings: list[dict[Node, range]] = []
-        lacks_constant, width = not self.formula.intercept, int(self.formula.intercept)
-        for term in self.formula.terms:
-            coding = {}
-            for node in term:
+    def _spans(self) -> list[dict[Node, range]]:
+        """For each term, the levels or columns that each of its variables contributes."""
+        spans, width = [], int(self.formula.intercept)
+        for term, contrasted in zip(self.formula.terms, self.coding, strict=True):
+            span = {}
+            for node, has_contrasts in zip(term, contrasted, strict=True):
                 variable = self.variables[node]
                 if isinstance(variable, Numeric):
-                    coding[node] = range(len(variable.columns))
-                    continue
-                margin = set(term) - {node}
-                drops = not margin or any(margin <= earlier.keys() for earlier in codings)
-                if drops and lacks_constant:
-                    drops = lacks_constant = False
-                if drops and len(variable.levels) < 2:
-                    raise ValueError(
-                        f"{variable.subject} has only the level {variable.names[0]!r}, and a "
-                        "factor needs two; drop it, or list them all in levels="
-                    )
-                coding[node] = range(int(drops), len(variable.levels))
-            width += math.prod(map(len, coding.values()))
-            if width > MAX_TERMS or math.prod(own.stop for own in coding.values()) > 64 * MAX_TERMS:
+                    span[node] = range(len(variable.columns))
+                else:
+                    span[node] = variable.span(has_contrasts=has_contrasts)
+            width += math.prod(map(len, span.values()))
+            if width > MAX_TERMS or math.prod(own.stop for own in span.values()) > 64 * MAX_TERMS:
                 raise too_many_terms(f"the formula, at {':'.join(map(Node.spelling, term))},")
-            codings.append(coding)
-        return codings
+            spans.append(span)
+        return spans
 
     def term_names(self) -> tuple[str, ...]:
         """Plain column names lose their back-quotes, unless that would make two names alike."""
@@ -113,9 +107,9 @@ class Design:
 
         for unquote in (True, False):
             names = [INTERCEPT] if self.formula.intercept else []
-            for coding in self._codings:
+            for span in self._spans:
                 # The first variable varies fastest.
-                choices = [parts(node, own, unquote) for node, own in reversed(coding.items())]
+                choices = [parts(node, own, unquote) for node, own in reversed(span.items())]
                 names.extend(":".join(reversed(choice)) for choice in itertools.product(*choices))
             if len({*names, "(sigma)"}) > len(names):
                 return tuple(names)
@@ -125,42 +119,44 @@ class Design:
         """The level that each factor leaves out of some term, by the factor's spelling."""
         return {
             variable.spelling: variable.names[0]
-            for coding in self._codings
-            for node, own in coding.items()
+            for span in self._spans
+            for node, own in span.items()
             if isinstance(variable := self.variables[node], Factor) and own.start
         }
 
     def involves_factor(self) -> list[bool]:
         """For each column of the design, whether it involves a factor."""
         marks = [False] * self.formula.intercept
-        for coding in self._codings:
-            has_factor = any(isinstance(self.variables[node], Factor) for node in coding)
-            marks += [has_factor] * math.prod(map(len, coding.values()))
+        for span in self._spans:
+            has_factor = any(isinstance(self.variables[node], Factor) for node in span)
+            marks += [has_factor] * math.prod(map(len, span.values()))
         return marks
 
     def entries(self) -> list[Entry]:
         entries, first = [], int(self.formula.intercept)
-        shared: dict[tuple[Node, ...], pl.Expr | None] = {}
-        for coding in self._codings:
+        shared: dict[tuple[tuple[Node, int], ...], pl.Expr | None] = {}
+        for span in self._spans:
             cells: pl.Expr | None = None
             places: list[int | None] = [first]
-            numerics: list[list[tuple[Source, int]]] = []
+            multipliers: list[list[tuple[Source, int]]] = []
+            cell_factors: list[tuple[Node, int]] = []
             stride = 1
-            for node, own in coding.items():
+            for node, own in span.items():
                 variable = self.variables[node]
                 if isinstance(variable, Numeric):
-                    numerics.append([(x, stride * i) for i, x in enumerate(variable.columns)])
+                    part = Part(variable.columns, None, [])
                 else:
-                    codes = variable.codes()
+                    part = variable.part(own)
+                if part.values:
+                    multipliers.append([(x, stride * i) for i, x in enumerate(part.values)])
+                if (codes := part.codes) is not None:
                     cells = codes if cells is None else cells + codes.cast(pl.UInt32) * len(places)
-                    shifts = [
-                        stride * (i - own.start) if i in own else None for i in range(own.stop)
-                    ]
+                    shifts = [None if i is None else stride * i for i in part.columns]
                     places = [_shifted(place, shift) for shift in shifts for place in places]
+                    cell_factors.append((node, len(shifts)))
                 stride *= len(own)
-            factors = tuple(node for node in coding if isinstance(self.variables[node], Factor))
-            cells = shared.setdefault(factors, cells)
-            for choice in itertools.product(*numerics):
+            cells = shared.setdefault(tuple(cell_factors), cells)
+            for choice in itertools.product(*multipliers):
                 values = _combined([source for source, _ in choice], "mul")
                 shift = sum(shift for _, shift in choice)
                 entries.append(Entry(values, cells, [_shifted(place, shift) for place in places]))

@@ -1,71 +1,104 @@
-"""Factors: their levels, and each row's position among them."""
+"""A factor, and what it contributes to each row of a design."""
 
 from __future__ import annotations
 
-from typing import NamedTuple, TypeAlias
+import functools
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
 
 import polars as pl
 
-from polars_bayes import _core
-
-Level: TypeAlias = str | int | float | bool
+from polars_bayes.formula.levels import Levels, positions
 
 
-def as_levels(values: pl.Series) -> list[Level]:
-    """Numbers by value, whatever their dtype, and everything else as text."""
-    if values.dtype.is_integer() or values.dtype == pl.Boolean:
-        return values.to_list()
-    if values.dtype.is_numeric():
-        return [int(x) if x.is_integer() and abs(x) < 2**53 else x for x in values.cast(pl.Float64)]
-    return values.cast(pl.String).to_list()
+class Part(NamedTuple):
+    """What one variable contributes to a term."""
+
+    values: Sequence[str | pl.Expr]
+    """Multipliers, each of which gives the term a run of columns. With none, there is one run."""
+    codes: pl.Expr | None
+    columns: Sequence[int | None]
+    """The column that each code picks within a run, if any."""
 
 
-class Factor(NamedTuple):
+@dataclass
+class Factor:
     spelling: str
     column: str | None
     """The data's column, unless the values are computed."""
     values: pl.Expr
     dtype: pl.DataType
-    levels: list[Level]
-    """The baseline comes first."""
+    levels: Levels
+    is_logical: bool
+    """Whether the values are the 0 and 1 of a comparison."""
 
-    @property
+    @functools.cached_property
     def names(self) -> list[str]:
-        return [
-            str(level).lower() if isinstance(level, bool) else str(level) for level in self.levels
-        ]
-
-    def codes(self) -> pl.Expr:
-        """Each row's position among the levels: null for a null, or for a level never seen."""
-        if self.dtype == pl.Null:
-            return self.values.cast(pl.UInt32)
-        is_text = isinstance(self.levels[0], str)
-        if is_text == (self.dtype.is_numeric() or self.dtype == pl.Boolean):
-            kind = "text" if is_text else "numbers or Booleans"
-            raise TypeError(f"{self.subject} has {kind} for levels, but is {self.dtype} here")
-        if isinstance(self.dtype, pl.Enum) and self.dtype.categories.to_list() == self.levels:
-            return self.values.to_physical()
-        return self.values.map_batches(self._positions, pl.UInt32)
-
-    def _positions(self, values: pl.Series) -> pl.Series:
-        """Levels go into the values' own storage; one that it cannot hold is null, and no match."""
-        dtype = values.dtype
-        if isinstance(dtype, pl.Categorical):
-            # These codes last only as long as some column does, so they are read with each batch.
-            held = {name: dtype.categories[name] for name in self.names if name in dtype.categories}
-            known = pl.Series(list(map(held.get, self.names)), dtype=dtype.categories.physical())
-        elif isinstance(dtype, pl.Enum):
-            known = pl.Series(self.names).cast(dtype, strict=False)
-        elif isinstance(self.levels[0], str):
-            values, known = values.cast(pl.String), pl.Series(self.names)
-        elif dtype.is_float() or dtype.is_decimal() or float in map(type, self.levels):
-            values, known = values.cast(pl.Float64), pl.Series(list(map(float, self.levels)))
-        else:
-            stored = {pl.Boolean: pl.UInt8, pl.Int128: pl.String, pl.UInt128: pl.String}
-            values = values.cast(stored.get(type(dtype), dtype))
-            known = pl.Series([str(int(x)) for x in self.levels]).cast(values.dtype, strict=False)
-        return _core.positions(values.to_physical(), known.to_physical())
+        return self.levels.names()
 
     @property
     def subject(self) -> str:
         return self.spelling if self.column is None else f"column '{self.column}'"
+
+    def span(self, *, has_contrasts: bool) -> range:
+        """The levels that have a column."""
+        count = len(self.levels.values)
+        if not has_contrasts:
+            return range(count)
+        if count < 2:
+            raise ValueError(
+                f"{self.subject} has only the level {self.names[0]!r}, and a "
+                "factor needs two; drop it, or list them all in levels="
+            )
+        return range(count - 1) if self.levels.sum_to_zero else range(1, count)
+
+    def part(self, span: range) -> Part:
+        count = len(self.levels.values)
+        if self.levels.sum_to_zero and len(span) < count:
+            # The one code is there so that a level never seen is noticed, by its null.
+            return Part([self._sum_contrast(index) for index in span], self.codes() * 0, [0])
+        if self.is_logical and count == 2:
+            truths = [self.levels.values[index] for index in span]
+            return Part([self.values if x else 1.0 - self.values for x in truths], None, [])
+        columns = [index - span.start if index in span else None for index in range(count)]
+        return Part([self._one_or_nan] if self.dtype.is_float() else [], self.codes(), columns)
+
+    @functools.cached_property
+    def _one_or_nan(self) -> pl.Expr:
+        """NaN for a value that is not finite, so that it spoils its group as any NaN does."""
+        return self.values * 0.0 + 1.0
+
+    def _sum_contrast(self, index: int) -> pl.Expr:
+        weights = [float(own == index) for own in range(len(self.levels.values) - 1)] + [-1.0]
+        contrast = pl.lit(pl.Series(weights)).gather(self.codes())
+        return contrast * self._one_or_nan if self.dtype.is_float() else contrast
+
+    def codes(self) -> pl.Expr:
+        """Each row's position among the levels: null for a null, or for a level never seen.
+
+        NaN and infinity get the last, which has a column for `_one_or_nan` to spoil.
+        """
+        if self.dtype == pl.Null:
+            return self.values.cast(pl.UInt32)
+        if (
+            isinstance(self.dtype, pl.Enum)
+            and self.dtype.categories.to_list() == self.levels.values
+        ):
+            return self.values.to_physical()
+        if self.dtype == pl.Boolean and self.levels.values == [False, True]:
+            return self.values.cast(pl.UInt8)
+        return self.values.map_batches(self._codes_of, pl.UInt32)
+
+    def _codes_of(self, values: pl.Series) -> pl.Series:
+        levels = self.levels.series()
+        try:
+            codes = positions(levels, values)
+        except TypeError:
+            kind = "text" if levels.dtype == pl.String else f"{levels.dtype} values"
+            raise TypeError(
+                f"{self.subject} has {kind} for levels, but is {values.dtype} here; cast it"
+            ) from None
+        if values.dtype.is_float() and codes.null_count() > values.null_count():
+            return codes.set((~values.is_finite()).fill_null(False), len(levels) - 1)
+        return codes

@@ -11,15 +11,19 @@ from typing import Literal, NamedTuple
 MAX_LENGTH = 50_000
 MAX_NESTING = 30
 
+BOOLEANS = {"TRUE": True, "True": True, "T": True, "FALSE": False, "False": False, "F": False}
+COMPARISONS = ("==", "!=", "<", "<=", ">", ">=")
+OR, AND = ("|", "||"), ("&", "&&")
+
 #: Binary operators, loosest first. Unary signs and then `^` bind tighter still.
-_LEVELS = (("==", "!=", "<", "<=", ">", ">="), ("+", "-"), ("*", "/"), ("%in%",), (":",))
+_LEVELS = (OR, AND, COMPARISONS, ("+", "-"), ("*", "/"), ("%in%",), (":",))
 _NAME = r"(?:[^\W\d]|\.(?!\d))(?:[\w.]|[^\x00-\x7f\s])*"
 _TOKEN = rf"""(?xs)\s*(?:
       (?P<number>(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:[eE][-+]?[0-9]+)?)
     | (?P<name>{_NAME})
     | (?P<quoted>`(?:[^`\\]|\\.)*`)
     | (?P<string>"(?:[^"\\]|\\.)*"|'(?:[^'\\]|\\.)*')
-    | (?P<operator>\*\*|%in%|[=!<>]=|[-+*/:^~(),=<>])
+    | (?P<operator>\*\*|%in%|[=!<>]=|\|\||&&|[-+*/:^~(),=<>|&!\[\]])
     | (?P<end>\Z)
     | (?P<other>.))"""
 
@@ -124,6 +128,8 @@ class _Parser:
             raise FormulaError.at(self.text, self.tokens[-1].position, problem)
         if sign := self.accept("+", "-"):
             node = Node("sign", sign.text, sign.position, (self.signed(),))
+        elif sign := self.accept("!"):
+            node = Node("sign", "!", sign.position, (self.chain(_LEVELS.index(COMPARISONS)),))
         else:
             node = self.atom()
             if self.accept("^", "**"):
@@ -136,6 +142,8 @@ class _Parser:
             inner = self.chain()
             self.expect(")")
             return Node("group", "", opening.position, (inner,))
+        if opening := self.accept("["):
+            return Node("call", "c", opening.position, self.arguments("]"))
         kind, text, position = self.tokens[-1]
         if kind not in ("number", "name", "quoted", "string"):
             raise self.error("a name, a number or '('")
@@ -149,11 +157,19 @@ class _Parser:
             return Node("name" if kind == "quoted" else "string", content, position)
         if not self.accept("("):
             return Node("dot" if text == "." else "name", text, position)
+        arguments = self.arguments(")")
+        if text == "Q" and [node.kind for node in arguments] == ["string"]:
+            return Node("name", arguments[0].text, position)
+        return Node("call", text, position, arguments)
+
+    def arguments(self, closing: str) -> tuple[Node, ...]:
+        if self.accept(closing):
+            return ()
         arguments = [self.argument()]
         while self.accept(","):
             arguments.append(self.argument())
-        self.expect(")")
-        return Node("call", text, position, tuple(arguments))
+        self.expect(closing)
+        return tuple(arguments)
 
     def argument(self) -> Node:
         node = self.chain()
@@ -177,3 +193,27 @@ def parse(text: str) -> tuple[Node, Node]:
     if parser.tokens[-1].kind != "end":
         raise parser.error("an operator")
     return left, right
+
+
+def bind(text: str, call: Node, *parameters: str) -> dict[str, Node]:
+    """The arguments of a call in the formula `text`, given by position or by keyword."""
+    given: dict[str, Node] = {}
+    for index, child in enumerate(call.children):
+        if child.kind == "keyword":
+            name, value = child.text, child.children[0]
+        else:
+            name, value = parameters[index] if index < len(parameters) else "", child
+        if name not in parameters or name in given:
+            signature = f"{call.text}({', '.join(parameters)})"
+            raise FormulaError.at(
+                text, child.position, f"unexpected argument; the call is {signature}"
+            )
+        given[name] = value
+    return given
+
+
+def operand(text: str, call: Node) -> Node:
+    """The first argument of a call in the formula `text`."""
+    if not call.children or call.children[0].kind == "keyword":
+        raise FormulaError.at(text, call.position, f"{call.text}() must start with a column")
+    return call.children[0]

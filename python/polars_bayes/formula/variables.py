@@ -2,18 +2,22 @@
 
 from __future__ import annotations
 
-import functools
+import math
 import operator
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any, NamedTuple, Protocol
+from typing import NamedTuple, Protocol
 
 import polars as pl
 
-from polars_bayes._arguments import column, require_numeric, suggestion
+from polars_bayes._arguments import column, suggestion
 from polars_bayes._keys import is_categorical
-from polars_bayes._plugin import Input, usable
-from polars_bayes.formula.factors import Factor, Level
-from polars_bayes.formula.syntax import FormulaError, Node
+from polars_bayes.formula import logic, times, untyped
+from polars_bayes.formula.factor_calls import FACTOR_FUNCTIONS, FactorCall
+from polars_bayes.formula.factors import Factor
+from polars_bayes.formula.levels import Levels
+from polars_bayes.formula.moments import STATISTICS, horner
+from polars_bayes.formula.numbers_as_text import parsed, require_numbers
+from polars_bayes.formula.syntax import BOOLEANS, COMPARISONS, FormulaError, Node, bind, operand
 
 MAX_DEGREE = 15
 MAX_OPERATIONS = 200
@@ -30,7 +34,10 @@ _FUNCTIONS: dict[str, Callable[[pl.Expr], pl.Expr]] = {
     "sin": pl.Expr.sin,
     "sqrt": pl.Expr.sqrt,
 }
-_FACTOR_FUNCTIONS = ("C", "as.factor", "factor", "relevel")
+_NUMPY_NAMES = {
+    **{f"np.{name}": name for name in (*_FUNCTIONS, "mean", "median", "min", "max") if name != "I"},
+    "np.absolute": "abs",
+}
 _ARITHMETIC: dict[str, Callable[[pl.Expr, pl.Expr], pl.Expr]] = {
     "+": operator.add,
     "-": operator.sub,
@@ -38,24 +45,19 @@ _ARITHMETIC: dict[str, Callable[[pl.Expr, pl.Expr], pl.Expr]] = {
     "/": operator.truediv,
     "^": operator.pow,
 }
-_COMPARISONS: dict[str, Callable[[pl.Expr, Any], pl.Expr]] = {
-    "==": operator.eq,
-    "!=": operator.ne,
-    "<": operator.lt,
-    "<=": operator.le,
-    ">": operator.gt,
-    ">=": operator.ge,
-}
-_BOOLEANS = {"TRUE": True, "True": True, "T": True, "FALSE": False, "False": False, "F": False}
+_CONSTANTS = {"pi": math.pi, "np.pi": math.pi, **BOOLEANS}
 
 
 class Memory(Protocol):
-    """Where levels and bases come from, by the spelling of their variable."""
+    """Where all that depends on the data comes from, by the spelling of its variable."""
 
     def is_factor(self, key: str, dtype: pl.DataType) -> bool: ...
-    def levels(self, key: str, column: str | None, values: pl.Expr) -> list[Level]: ...
+    def is_constant(self, name: str, *, is_column: bool) -> bool: ...
+    def time_kind(self, name: str, dtype: pl.DataType) -> str | None: ...
+    def levels(self, call: FactorCall, values: pl.Expr, dtype: pl.DataType) -> Levels: ...
+    def statistic(self, key: str, name: str, values: pl.Expr) -> float: ...
     def scale(self, key: str, values: pl.Expr, *, centred: bool) -> list[float]: ...
-    def polynomials(self, key: str, standardised: pl.Expr, degree: int) -> list[list[float]]: ...
+    def polynomials(self, key: str, values: pl.Expr, degree: int) -> list[list[float]]: ...
 
 
 class Numeric(NamedTuple):
@@ -64,12 +66,6 @@ class Numeric(NamedTuple):
     spelling: str
     columns: Sequence[str | pl.Expr]
     suffixes: Sequence[str] = ("",)
-
-
-def horner(coefficients: Sequence[float], x: pl.Expr) -> pl.Expr:
-    """The polynomial with these coefficients, highest power first."""
-    first, *rest = coefficients
-    return functools.reduce(lambda total, next_: total * x + next_, rest, pl.lit(first, pl.Float64))
 
 
 class Compiler:
@@ -81,6 +77,10 @@ class Compiler:
         self.memory = memory
         self.columns: dict[str, None] = {}
         """The data's columns that have been used."""
+        self.time_kinds: set[str] = set()
+        """Those of the columns in the variable being compiled."""
+        self.has_one_column = True
+        """Whether that variable names just one column."""
 
     def error(self, node: Node, problem: str) -> FormulaError:
         return FormulaError.at(self.text, node.position, problem)
@@ -92,162 +92,217 @@ class Compiler:
         return pl.Float64() if self.schema is None else self.schema[node.text]
 
     def variable(self, node: Node) -> Numeric | Factor:
+        self.begin(node)
         key = node.spelling()
-        if node.kind == "name" and self.memory.is_factor(key, self.dtype(node)):
-            return self.factor(key, node, None)
-        if node.kind == "call" and node.text in _FACTOR_FUNCTIONS:
-            return self.factor(key, node.children[0], *self.arguments(node, "ref"))
+        if (
+            (node.kind == "name" and self.memory.is_factor(key, self.dtype(node)))
+            or (node.kind == "call" and node.text in FACTOR_FUNCTIONS)
+            or (logic.is_logical(node) and self.memory.is_factor(key, pl.Boolean()))
+        ):
+            return self.factor(FactorCall(self.text, node))
         if node.kind == "call" and node.text == "poly":
             columns = self.polynomials(self.bounded(node))
             return Numeric(key, columns, [f"[{power + 1}]" for power in range(len(columns))])
-        if _is_comparison(node) and self.memory.is_factor(key, pl.Boolean()):
-            return self.factor(key, node, None)
-        return Numeric(key, [self.single(node)])
+        source = self.column(node) if node.kind == "name" else self.number(self.bounded(node))
+        return Numeric(key, [source])
 
-    def single(self, node: Node) -> str | pl.Expr:
-        """One numeric column, by name if it is plain."""
-        if node.kind != "name" or self.schema is None:
+    def quantity(self, node: Node) -> str | pl.Expr:
+        """A response or an offset, which may be a length of time but not a point in it."""
+        self.begin(node)
+        if node.kind != "name":
             return self.number(self.bounded(node))
-        require_numeric(node.text, self.dtype(node))
+        if self.schema is None:
+            return untyped.number(node.text, (pl.Duration,))
+        if (dtype := self.dtype(node)) != pl.Duration:
+            require_numbers(node.text, dtype)
+        return self.column(node)
+
+    def begin(self, variable: Node) -> None:
+        self.time_kinds = set()
+        if self.schema is None:
+            names = {node.text for node in variable.walk() if node.kind == "name"}
+            self.has_one_column = len(names - _CONSTANTS.keys()) == 1
+
+    def column(self, node: Node) -> str | pl.Expr:
+        """A column as numbers; by name if it is plain."""
+        if self.schema is None:
+            dates = (pl.Date,) if self.has_one_column else ()
+            return untyped.number(node.text, (*dates, pl.Datetime, pl.Duration))
+        if (time := self.time(node)) is not None:
+            return time.whole + time.fraction
+        require_numbers(node.text, self.dtype(node))
         self.columns[node.text] = None
         return node.text
+
+    def time(self, node: Node) -> times.Split | None:
+        """The days or seconds in a column that held dates, times or durations when fitted."""
+        if node.kind != "name" or self.schema is None or node.text not in self.schema:
+            return None
+        dtype = self.dtype(node)
+        if (kind := self.memory.time_kind(node.text, dtype)) is None:
+            return None
+        self.columns[node.text] = None
+        self.time_kinds.add(kind)
+        if times.DATE in self.time_kinds and len(self.time_kinds) > 1:
+            raise self.error(
+                node, "this mixes days (a Date) with seconds; cast the Date to a Datetime first"
+            )
+        return times.split(node.text, dtype, kind)
+
+    def is_constant(self, node: Node) -> bool:
+        """Whether a name such as `pi` has its usual value, since no column has that name."""
+        if node.text not in _CONSTANTS or self.schema is None:
+            return False
+        return self.memory.is_constant(node.text, is_column=node.text in self.schema)
 
     def bounded(self, node: Node) -> Node:
         nodes = list(node.walk())
         if len(nodes) > MAX_OPERATIONS:
             raise self.error(node, f"one variable may have at most {MAX_OPERATIONS} parts")
-        if all(part.kind != "name" for part in nodes):
+        if not self.varies(node):
             raise self.error(node, "this is a constant, and must involve a column")
         return node
 
+    def varies(self, node: Node) -> bool:
+        if node.kind == "name":
+            return not self.is_constant(node)
+        if node.kind == "keyword" and node.text != "base":
+            return False
+        if node.kind == "call" and _NUMPY_NAMES.get(node.text, node.text) in STATISTICS:
+            return False
+        return any(map(self.varies, node.children))
+
     def number(self, node: Node) -> pl.Expr:
         match node.kind:
-            case "name" if self.schema is None:
-                return usable([Input(column(node.text), f"column '{node.text}'")])[0]
+            case "name" if self.schema is None and node.text in _CONSTANTS:
+                return untyped.column_or_constant(node.text, _CONSTANTS[node.text])
+            case "name" if self.is_constant(node):
+                return pl.lit(float(_CONSTANTS[node.text]), pl.Float64)
             case "name":
-                self.single(node)
-                return column(node.text).cast(pl.Float64)
+                source = self.column(node)
+                return column(source).cast(pl.Float64) if isinstance(source, str) else source
             case "number":
                 return pl.lit(float(node.text), pl.Float64)
+            case "sign" if node.text == "!":
+                return 1.0 - self.truth(node.children[0])
             case "group" | "sign":
                 inner = self.number(node.children[0])
                 return -inner if node.text == "-" else inner
-            case "chain" if _is_comparison(node):
-                return self.comparison(node).cast(pl.Float64)
+            case "chain" if node.operators[0] in COMPARISONS and len(node.operators) == 1:
+                return self.comparison(node)
+            case "chain" if logic.is_logical(node):
+                return logic.joined(node.operators[0], list(map(self.truth, node.children)))
             case "chain" if node.operators[0] in _ARITHMETIC:
-                total = self.number(node.children[0])
-                for sign, child in zip(node.operators, node.children[1:], strict=True):
-                    total = _ARITHMETIC[sign](total, self.number(child))
-                return total
+                return self.arithmetic(node)
             case "call":
                 return self.call(node)
         raise self.error(node, "expected a number or a numeric column")
 
+    def arithmetic(self, node: Node) -> pl.Expr:
+        first, second, *others = node.children
+        if node.operators[0] == "-" and (end := self.time(first)) and (start := self.time(second)):
+            # Seconds since 1970 are too large to hold nanoseconds, but their difference is not.
+            total = (end.whole - start.whole) + (end.fraction - start.fraction)
+        else:
+            total = _ARITHMETIC[node.operators[0]](self.number(first), self.number(second))
+        for sign, child in zip(node.operators[1:], others, strict=True):
+            total = _ARITHMETIC[sign](total, self.number(child))
+        return total
+
+    def truth(self, node: Node) -> pl.Expr:
+        values = self.number(node)
+        return values if logic.is_logical(node) else logic.is_nonzero(values)
+
     def comparison(self, node: Node) -> pl.Expr:
-        if node.kind != "chain":
-            return self.comparison(node.children[0])
-        (left, right), compare = node.children, _COMPARISONS[node.operators[0]]
-        if (
-            left.kind == "name"
-            and right.kind == "string"
-            and (self.schema is None or is_categorical(self.dtype(left)))
-        ):
+        (left, right), sign = node.children, node.operators[0]
+        is_text = left.kind == "name" and right.kind == "string"
+        if is_text and (self.schema is None or self.holds_text(left)):
             self.columns[left.text] = None
-            return compare(column(left.text).cast(pl.String), right.text)
-        # Polars orders NaN above everything; here it must not pass for a number.
-        a, b = self.number(left), self.number(right)
-        return pl.when(a.is_not_nan() & b.is_not_nan()).then(compare(a, b))
+            return logic.compare_text(sign, column(left.text), right.text)
+        return logic.compare(sign, self.number(left), self.number(right))
+
+    def holds_text(self, node: Node) -> bool:
+        dtype = self.dtype(node)
+        return is_categorical(dtype) or dtype == pl.Null
 
     def call(self, node: Node) -> pl.Expr:
-        if node.text == "scale":
-            centre, scale = self.arguments(node, "center", "scale")
-            x, centred = (
-                self.number(self.bounded(node.children[0])),
-                self.flag(centre, default=True),
-            )
-            mean, sd = self.memory.scale(node.spelling(), x, centred=centred)
-            return (x - mean) / sd if self.flag(scale, default=True) else x - mean
-        if node.text in (*_FACTOR_FUNCTIONS, "poly", "offset"):
-            raise self.error(node, f"{node.text}() can only be a term of its own")
-        if node.text == "cbind":
-            raise self.error(node, "fit each response with its own call")
-        if node.text not in _FUNCTIONS:
-            known = ", ".join([*_FUNCTIONS, *_FACTOR_FUNCTIONS, "offset", "poly", "scale"])
-            raise self.error(node, f"unknown function '{node.text}' (known: {known})")
-        base = self.arguments(node, *(["base"] if node.text == "log" else []))
-        result = _FUNCTIONS[node.text](self.number(node.children[0]))
-        return result / self.number(base[0]).log() if base and base[0] else result
+        name, key = _NUMPY_NAMES.get(node.text, node.text), node.spelling()
+        if name in _FUNCTIONS:
+            base = self.options(node, *(["base"] if name == "log" else [])).get("base")
+            result = _FUNCTIONS[name](self.number(node.children[0]))
+            return result / self.number(base).log() if base else result
+        if name in STATISTICS:
+            # Missing values are always left out, so `na.rm` changes nothing.
+            self.flag(self.options(node, "na.rm").get("na.rm"), default=True)
+            return pl.lit(self.memory.statistic(key, name, self.argument(node)), pl.Float64)
+        match name:
+            case "scale":
+                options, x = self.options(node, "center", "scale"), self.argument(node)
+                centred = self.flag(options.get("center"), default=True)
+                mean, sd = self.memory.scale(key, x, centred=centred)
+                return (
+                    (x - mean) / sd if self.flag(options.get("scale"), default=True) else x - mean
+                )
+            case "center":
+                self.options(node)
+                x = self.argument(node)
+                return x - self.memory.statistic(key, "mean", x)
+            case "as.numeric":
+                self.options(node)
+                return self.as_numeric(node.children[0])
+            case "cbind":
+                raise self.error(node, "fit each response with its own call")
+        own_terms = (*FACTOR_FUNCTIONS, "offset", "poly")
+        if name in own_terms:
+            raise self.error(node, f"{name}() can only be a term of its own")
+        known = ", ".join([*_FUNCTIONS, *STATISTICS, "as.numeric", "center", "scale", *own_terms])
+        raise self.error(node, f"unknown function '{name}' (known: {known})")
 
-    def arguments(self, node: Node, *options: str) -> list[Node | None]:
-        """Each option after the first argument, given by position or by keyword."""
-        given: dict[str, Node] = {}
-        for index, child in enumerate(node.children[1:]):
-            name = (
-                child.text if child.kind == "keyword" else (*options, "")[min(index, len(options))]
+    def as_numeric(self, node: Node) -> pl.Expr:
+        dtype = self.dtype(node) if node.kind == "name" else pl.Float64()
+        if dtype == pl.String:
+            self.columns[node.text] = None
+            return parsed(node.text)
+        if is_categorical(dtype):
+            raise self.error(
+                node,
+                f"column '{node.text}' is a factor, whose number could be its label or, as in R, "
+                "its position; add the one you mean as a numeric column",
             )
-            if name not in options or name in given:
-                accepted = ", ".join(["x", *options])
-                raise self.error(child, f"unexpected argument; the call is {node.text}({accepted})")
-            given[name] = child.children[0] if child.kind == "keyword" else child
-        return [given.get(option) for option in options]
+        return self.number(node)
+
+    def argument(self, call: Node) -> pl.Expr:
+        return self.number(self.bounded(operand(self.text, call)))
+
+    def options(self, call: Node, *names: str) -> dict[str, Node]:
+        operand(self.text, call)
+        return bind(self.text, call, "x", *names)
 
     def flag(self, node: Node | None, *, default: bool) -> bool:
-        if node is not None and (node.kind != "name" or node.text not in _BOOLEANS):
+        if node is not None and (node.kind != "name" or node.text not in BOOLEANS):
             raise self.error(node, "expected TRUE or FALSE")
-        return default if node is None else _BOOLEANS[node.text]
+        return default if node is None else BOOLEANS[node.text]
 
     def polynomials(self, node: Node) -> list[pl.Expr]:
-        degree_node, raw = self.arguments(node, "degree", "raw")
-        degree = (
-            1.0
-            if degree_node is None
-            else float(degree_node.text)
-            if degree_node.kind == "number"
-            else 0.0
-        )
-        if degree not in range(1, MAX_DEGREE + 1):
-            raise self.error(degree_node or node, f"the degree must be from 1 to {MAX_DEGREE}")
-        x, key = self.number(self.bounded(node.children[0])), node.spelling()
-        if self.flag(raw, default=False):
-            return [x ** float(power) for power in range(1, int(degree) + 1)]
+        options = self.options(node, "degree", "raw")
+        given = options.get("degree", Node("number", "1", node.position))
+        if given.kind != "number" or float(given.text) not in range(1, MAX_DEGREE + 1):
+            raise self.error(given, f"the degree must be from 1 to {MAX_DEGREE}")
+        x, key, degree = self.argument(node), node.spelling(), int(float(given.text))
+        if self.flag(options.get("raw"), default=False):
+            return [x ** float(power) for power in range(1, degree + 1)]
         mean, sd = self.memory.scale(key, x, centred=True)
-        z = (x - mean) / sd
-        return [horner(row, z) for row in self.memory.polynomials(key, z, int(degree))]
+        return [horner(row, (x - mean) / sd) for row in self.memory.polynomials(key, x, degree)]
 
-    def factor(self, key: str, node: Node, baseline: Node | None) -> Factor:
-        if node.kind == "call" and node.text in _FACTOR_FUNCTIONS and baseline is not None:
-            node = node.children[0]
+    def factor(self, call: FactorCall) -> Factor:
         dtype: pl.DataType
-        if node.kind == "name":
-            self.columns[node.text] = None
-            name, values, dtype = node.text, column(node.text), self.dtype(node)
-            if dtype.is_nested() or dtype in (pl.Object, pl.Binary, pl.Duration):
+        if (name := call.column) is not None:
+            self.columns[name] = None
+            values, dtype = column(name), self.dtype(call.source)
+            if dtype.is_nested() or dtype in (pl.Object, pl.Binary):
                 raise TypeError(f"column '{name}' cannot be a factor: it is {dtype}")
-        elif _is_comparison(node):
-            name, values, dtype = None, self.comparison(self.bounded(node)), pl.Boolean()
         else:
-            name, values, dtype = None, self.number(self.bounded(node)), pl.Float64()
-        factor = Factor(key, name, values, dtype, self.memory.levels(key, name, values))
-        return self.rebased(factor, baseline) if baseline and factor.levels else factor
-
-    def rebased(self, factor: Factor, node: Node) -> Factor:
-        if node.kind == "call" and node.text == "Treatment":
-            node = (
-                node.children[0].children[0]
-                if node.children[0].kind == "keyword"
-                else node.children[0]
-            )
-        text = node.text if node.kind == "string" else node.spelling()
-        for level, name in zip(factor.levels, factor.names, strict=True):
-            if text in (name, str(level)) or _BOOLEANS.get(text) is level:
-                others = [other for other in factor.levels if other is not level]
-                return factor._replace(levels=[level, *others])
-        raise self.error(
-            node, f"the baseline must be one of the levels: {', '.join(factor.names[:12])}"
-        )
-
-
-def _is_comparison(node: Node) -> bool:
-    if node.kind == "group" or (node.kind == "call" and node.text == "I"):
-        return len(node.children) == 1 and _is_comparison(node.children[0])
-    return len(node.operators) == 1 and node.operators[0] in _COMPARISONS
+            values, dtype = self.number(self.bounded(call.source)), pl.Float64()
+        is_logical = logic.is_logical(call.source)
+        levels = self.memory.levels(call, values, dtype)
+        return Factor(call.key, name, values, dtype, levels, is_logical)

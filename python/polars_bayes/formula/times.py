@@ -1,0 +1,61 @@
+"""Dates, times and durations as numbers: days for a Date, and seconds for the others."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+import polars as pl
+
+from polars_bayes._arguments import column
+
+DATE, DATETIME, ZONED, DURATION = "Date", "Datetime", "Datetime with a time zone", "Duration"
+TICKS_PER_SECOND = {"ms": 10**3, "us": 10**6, "ns": 10**9}
+SECONDS_PER_DAY = 86_400
+
+#: The kinds of column that can stand for each kind. pandas holds a Date as a Datetime.
+_READABLE = {
+    DATE: (DATE, DATETIME, ZONED),
+    DATETIME: (DATE, DATETIME),
+    ZONED: (ZONED,),
+    DURATION: (DURATION,),
+}
+
+
+class Split(NamedTuple):
+    """A number in two parts, which together hold more digits than one float."""
+
+    whole: pl.Expr
+    fraction: pl.Expr
+
+
+def kind_of(dtype: pl.DataType) -> str | None:
+    if isinstance(dtype, pl.Datetime):
+        return ZONED if dtype.time_zone else DATETIME
+    return DATE if isinstance(dtype, pl.Date) else DURATION if dtype == pl.Duration else None
+
+
+def split(name: str, dtype: pl.DataType, kind: str) -> Split:
+    """The column `name` in the unit of `kind`, the kind that it had when it was fitted."""
+    values, zero = column(name), pl.lit(0.0, pl.Float64)
+    if dtype == pl.Null:
+        return Split(values.cast(pl.Float64), zero)
+    if kind_of(dtype) not in _READABLE[kind]:
+        raise TypeError(f"column '{name}' was fitted as a {kind}, but is {dtype} here; cast it")
+    if not isinstance(dtype, pl.Datetime | pl.Duration):
+        days = values.to_physical().cast(pl.Float64)
+        return Split(days if kind == DATE else days * SECONDS_PER_DAY, zero)
+    per_unit = TICKS_PER_SECOND[dtype.time_unit]
+    if kind == DATE:
+        values, per_unit = values.dt.replace_time_zone(None), per_unit * SECONDS_PER_DAY
+    ticks = values.to_physical()
+    if kind == DURATION:
+        return Split(ticks.cast(pl.Float64) / per_unit, zero)
+    return Split((ticks // per_unit).cast(pl.Float64), (ticks % per_unit) / per_unit)
+
+
+def number(name: str, dtype: pl.DataType) -> pl.Expr:
+    """A column of dates, times or durations in its own unit."""
+    kind = kind_of(dtype)
+    assert kind is not None
+    whole, fraction = split(name, dtype, kind)
+    return whole + fraction

@@ -1,0 +1,50 @@
+"""Columns for an expression, whose dtypes are not known until its query is planned.
+
+A selector that matches no column expands to nothing, so `coalesce` over selectors picks a branch
+by dtype at no cost to the others.
+"""
+
+from __future__ import annotations
+
+import functools
+
+import polars as pl
+import polars.selectors as cs
+
+from polars_bayes._plugin import Input, usable
+from polars_bayes.formula import times
+
+_SELECTORS = {pl.Date: cs.date, pl.Datetime: cs.datetime, pl.Duration: cs.duration}
+
+
+def _time_as_number(values: pl.Series) -> pl.Series:
+    return values.to_frame("time").select(times.number("time", values.dtype)).to_series()
+
+
+@functools.lru_cache(maxsize=4096)
+def number(name: str, time_types: tuple[type[pl.DataType], ...], label: str = "") -> pl.Expr:
+    """The column as Float64. It must be numeric, Boolean or one of `time_types`."""
+    named = cs.by_name(name)
+    is_time = functools.reduce(cs.Selector.__or__, (_SELECTORS[own]() for own in time_types))
+    converted = (named & is_time).map_batches(_time_as_number, pl.Float64, is_elementwise=True)
+    values = pl.coalesce(converted, named - is_time)
+    # The plugin refuses a wrong dtype when it is asked for its own, and so need never run.
+    checked = usable([Input(values, label or f"column '{name}'")])[0]
+    return values.cast(pl.dtype_of(checked), strict=False)
+
+
+def column_or_constant(name: str, value: float) -> pl.Expr:
+    """The column `name` if there is one, and otherwise `value`."""
+    both = pl.struct(cs.by_name(name, require_all=False), pl.lit(float(value)).alias("(constant)"))
+    return usable([Input(both.struct[0], f"column '{name}'")])[0]
+
+
+def _refuse(message: str, values: pl.Series) -> pl.Series:
+    raise pl.exceptions.ComputeError(message)
+
+
+def unless_boolean(name: str, message: str, values: pl.Expr) -> pl.Expr:
+    """`values`, or an error with this message if the column `name` is Boolean."""
+    refusal = functools.partial(_refuse, message)
+    flags = cs.by_name(name) & cs.boolean()
+    return pl.coalesce(flags.map_batches(refusal, pl.Float64, is_elementwise=True), values)
