@@ -8,6 +8,7 @@ import numpy as np
 import polars as pl
 import polars_bayes as pb
 import pytest
+from posteriors import whole
 from scipy import stats
 from support import close, same
 
@@ -46,7 +47,7 @@ SEGMENTS = {
 
 
 def frame_of(arms):
-    return pl.DataFrame({"arm": range(len(arms)), "d": [fields for fields, _ in arms]})
+    return pl.DataFrame({"arm": range(len(arms)), "d": [whole(fields) for fields, _ in arms]})
 
 
 def expectation(of, function, landmarks):
@@ -166,9 +167,29 @@ def test_arms_without_a_posterior():
         orient="row",
     )
     posteriors = df.group_by("arm").agg(pb.posterior("y"))
-    result = pb.compare(posteriors.filter(pl.col("arm") != "nan"), "y", arm="arm")
-    assert result["prob_best"].is_null().to_list() == [False, True, False, True]
-    assert pb.compare(posteriors, "y", arm="arm")["prob_best"].drop_nulls().is_nan().all()
+    sound = pb.compare(
+        posteriors.filter(pl.col("arm").is_in(["good", "better"])), "y", arm="arm", control="good"
+    )
+    for odd, is_nan in (("thin", None), ("equal", None), ("nan", True)):
+        arms = posteriors.filter(pl.col("arm").is_in(["good", "better", odd]))
+        result = pb.compare(arms, "y", arm="arm", control="good")
+        for name in ("prob_best", "expected_loss"):
+            assert result[name].is_nan().to_list() == [is_nan] * 3
+        assert result.row(0)[3:] == sound.row(0)[3:]
+
+
+def test_a_constant_arm_leaves_its_segment_alone_without_a_verdict():
+    refunds = np.concatenate([np.arange(500) < count for count in (30, 0, 30, 10)])
+    df = pl.DataFrame(
+        {"shop": np.repeat([1, 2], 1000), "arm": np.repeat([*"abab"], 500), "refund": refunds}
+    )
+
+    def prob_best(y):
+        arms = df.group_by("shop", "arm").agg(pb.posterior(y))
+        return pb.compare(arms, "refund", arm="arm", by="shop", lower_is_better=True)["prob_best"]
+
+    assert prob_best(pl.col("refund") * 1.0).is_null().to_list() == [True, True, False, False]
+    assert (prob_best("refund") > 0.99).to_list() == [False, True, False, True]
 
 
 @pytest.mark.parametrize(

@@ -15,6 +15,7 @@ EXPRESSIONS = {
     "weighted": pb.posterior("y", pb.NormalGamma(0, 1, shape=2, rate=2), weights="w"),
     "column prior": pb.posterior("y", pb.Normal(0, 5, sigma=pl.col("y").std())),
     "beta": pb.posterior(pl.col("y") > 0, pb.Beta(1, 2)),
+    "boolean": pb.posterior(pl.col("y") > 0),
     "gamma": pb.posterior(pl.col("y").abs().floor(), pb.Gamma(1, 2), exposure="w"),
     "regression": pb.coefficients(
         "y ~ x", pb.NormalGamma(0, 1, shape=2, rate=2), weights="w"
@@ -85,7 +86,7 @@ def test_no_rows_keep_the_schema(df, expr, engine):
     assert empty.schema == query.collect_schema() == query.collect(engine=engine).schema
 
 
-@pytest.mark.parametrize("name", ["known", "flat", "beta", "gamma"])
+@pytest.mark.parametrize("name", ["known", "flat", "beta", "boolean", "gamma"])
 def test_plain_parameters_stream(df, name):
     def plan(expr):
         query = df.lazy().group_by("g").agg(expr)
@@ -221,6 +222,22 @@ def test_a_nan_in_a_parameter_column_marks_its_group(engine):
     df = pl.LazyFrame({"g": [1, 1, 2, 2], "y": [1, 2, 3, 4], "s": [1.0, math.nan, 1.0, None]})
     query = df.group_by("g").agg(pb.posterior("y", pb.Normal(0, 1, sigma="s"))).sort("g")
     close(flat(query.collect(engine=engine))["mean"], [math.nan, 7 / 3])
+
+
+@each_engine
+@pytest.mark.parametrize("weights", [None, "w"])
+def test_several_columns_at_once(df, engine, weights):
+    together = df.lazy().select(pb.posterior(pl.col("y", "x"), weights=weights))
+    apart = df.select(pb.posterior(name, weights=weights) for name in ("y", "x"))
+    for name in ("y", "x"):
+        same(together.collect(engine=engine)[name].struct.unnest(), apart[name].struct.unnest())
+
+
+@pytest.mark.parametrize("order", [slice(None), slice(None, None, -1)], ids=["first", "last"])
+def test_a_huge_row_of_no_weight_may_come_anywhere(order):
+    y = np.random.default_rng(0).normal(size=99)
+    df = pl.DataFrame({"y": [1e15, *y], "w": [1e-30, *np.ones(99)]})[order]
+    close(one(df, pb.posterior("y", weights="w"))["rate"], (99 * y.var() + 1) / 2)
 
 
 def test_counts_repeat_and_drop_rows():

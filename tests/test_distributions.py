@@ -8,6 +8,7 @@ import numpy as np
 import polars as pl
 import polars_bayes as pb
 import pytest
+from posteriors import whole
 from scipy import stats
 from support import NN, close
 
@@ -59,7 +60,7 @@ def t_cdf(df, t):
 
 def check_quantiles(parameters, cdf):
     """The true quantile is within 1e-9 of ours if the true cdf crosses p in that range."""
-    frame = pl.DataFrame({"d": [parameters] * len(PROBABILITIES), "p": PROBABILITIES})
+    frame = pl.DataFrame({"d": [whole(parameters)] * len(PROBABILITIES), "p": PROBABILITIES})
     frame = frame.with_columns(x=pb.quantile("d", "p"))
     frame = frame.with_columns(below=pb.prob_below("d", "x"), above=pb.prob_above("d", "x"))
     with mp.workdps(50):
@@ -107,8 +108,8 @@ def test_shapes_off_the_grid(seed):
 
 def test_cached_quantiles_belong_to_their_own_row():
     alpha, beta = np.random.default_rng(0).integers(1, 150, (2, 50_000)).astype(float)
-    result = pl.DataFrame({"alpha": alpha, "beta": beta}).select(
-        pb.quantile(pl.struct("alpha", "beta"), 0.1)
+    result = pl.DataFrame(whole({"alpha": alpha, "beta": beta})).select(
+        pb.quantile(pl.struct(pl.all()), 0.1)
     )
     close(result.to_series(), stats.beta(alpha, beta).ppf(0.1))
 
@@ -159,7 +160,8 @@ def test_nulls_and_nans_pass_through_queries():
 
 
 def test_bad_queries():
-    df = pl.DataFrame({"g": [1, 1], "y": [{"alpha": 1.0, "beta": 2.0}] * 2, "p": [0.5, 2.0]})
+    posterior = whole({"alpha": 1.0, "beta": 2.0})
+    df = pl.DataFrame({"g": [1, 1], "y": [posterior] * 2, "p": [0.5, 2.0]})
     with pytest.raises(ValueError, match=r"p must be.*1\.5"):
         pb.quantile("y", 1.5)
     with pytest.raises(pl.exceptions.PolarsError, match=r"column 'p'.*got 2"):
@@ -172,6 +174,28 @@ def test_bad_queries():
         pb.sample(df.head(1), "y", 10**13, by="g")
 
 
+@pytest.mark.parametrize(
+    "fields",
+    [
+        ["mean", "sd"],
+        ["mean", "sd", "lower", "upper"],
+        ["shape", "rate"],
+        ["n", "mean", "sd", "lower", "upper", "location"],
+    ],
+    ids=str,
+)
+def test_part_of_a_posterior_is_not_taken_for_another(fields):
+    summary = pl.DataFrame({"y": [1, 2, 4, 5, 9]}).select(pb.posterior("y")).unnest("y")
+    frame = summary.select(arm=0, d=pl.struct(fields))
+    message = "column 'd' must be a struct made by posterior.*all its fields"
+    with pytest.raises(pl.exceptions.ComputeError, match=message):
+        frame.select(pb.prob_above("d", 10))
+    with pytest.raises(TypeError, match=message):
+        pb.sample(frame, "d", 1)
+    with pytest.raises(TypeError, match=message):
+        pb.compare(frame, "d", arm="arm")
+
+
 @pytest.mark.parametrize("large", [1e15, 1e40, 1e150, 1e300])
 def test_enormous_shapes_give_their_limits(large):
     columns = {
@@ -180,5 +204,6 @@ def test_enormous_shapes_give_their_limits(large):
         "gamma": {"shape": large, "rate": large},
         "t": {"location": 0.0, "n0": 1.0, "shape": large, "rate": large},
     }
-    found = pl.DataFrame([columns]).select(pb.quantile(name, 0.9) for name in columns)
+    frame = pl.DataFrame([{name: whole(parameters) for name, parameters in columns.items()}])
+    found = frame.select(pb.quantile(name, 0.9) for name in columns)
     close(found.row(0), [0.25, math.log(10) / large, 1, stats.norm.ppf(0.9)], rtol=1e-7)

@@ -12,6 +12,9 @@ from support import close, dataset, same, shared, values
 
 REPLICATES = 300
 
+#: By spread. Few groups cannot show that a spread is small, so those intervals are wide.
+MOST_COVERAGE = {0.3: 0.99, 1: 0.96, 3: 0.96}
+
 
 def normal_groups(rng, groups, spread):
     truth = rng.normal(10, spread / 5**0.5, groups)
@@ -57,7 +60,7 @@ def test_intervals_cover_with_few_groups(simulate, groups, spread):
         )
         covered.append((result["lower"].to_numpy() < truth) & (truth < result["upper"].to_numpy()))
     print(f"coverage {np.mean(covered):.3f}")
-    assert np.mean(covered) >= 0.91
+    assert 0.91 <= np.mean(covered) <= MOST_COVERAGE[spread]
 
 
 def random_slopes(rng, groups, spread, rows=10):
@@ -76,7 +79,7 @@ def test_coefficient_intervals_cover_with_few_groups(groups, spread):
         lower, upper = values(fit.summary(), ["lower", "upper"]).T
         covered.append((lower < truth.ravel()) & (truth.ravel() < upper))
     print(f"coverage {np.mean(covered):.3f}")
-    assert np.mean(covered) >= 0.91
+    assert 0.91 <= np.mean(covered) <= MOST_COVERAGE[spread]
 
 
 def test_eight_schools_is_the_penalised_reml_optimum():
@@ -194,15 +197,63 @@ def test_spreads_of_very_different_sizes_converge():
     close(np.sqrt(np.diag(prior.cov))[[0, 2, 3]], spreads[[0, 2, 3]], rtol=0.15)
 
 
-def test_equal_groups_give_a_usable_prior_and_a_nan_group_is_left_out():
+def test_equal_groups_give_a_usable_prior():
     df = pl.DataFrame({"g": np.repeat(range(6), 4), "y": [0.0, 1, 1, 0] * 6})
-    spoiled = pl.concat([df, pl.DataFrame({"g": [9], "y": [math.nan]})])
     for family in ("normal", "beta", "gamma"):
         prior = pb.learn_prior(df, "y", by="g", family=family)
-        assert pb.learn_prior(spoiled, "y", by="g", family=family).parameters == pytest.approx(
-            prior.parameters, rel=1e-4
-        )
         assert (df.group_by("g").agg(pb.posterior("y", prior)).unnest("y")["sd"] > 0.05).all()
+
+
+def flawed_frame(flaw):
+    """`bad` holds `flaw` in three rows of two groups, and in a row that a null drops."""
+    row = np.arange(60)
+    df = pl.DataFrame({"g": row // 6, "y": row % 4 // 3, "x": 1.0 + row % 5, "one": 1, "two": 2})
+    df = df.with_columns(bad=np.where(np.isin(row, [0, 1, 30, 59]), flaw, 1.0))
+    return df.with_columns(pl.when(pl.int_range(60) < 59).then(pl.col("y", "x", "one", "two")))
+
+
+@pytest.mark.parametrize("flaw", [math.nan, math.inf])
+@pytest.mark.parametrize("hold", [pl.DataFrame.clone, pl.DataFrame.lazy, pl.DataFrame.to_arrow])
+@pytest.mark.parametrize(
+    ("y", "options"),
+    [
+        ("bad", {"weights": "x"}),
+        (pl.col("bad") * 2, {"weights": "x"}),
+        ("y ~ x + bad", {}),
+        ("y ~ x + offset(bad)", {}),
+        ("y", {"weights": "bad"}),
+        ("y", {"counts": pl.col("bad") * 2}),
+        ("bad", {"family": "beta", "trials": "one"}),
+        ("y", {"family": "beta", "trials": "bad"}),
+        ("bad", {"family": "gamma", "exposure": "x"}),
+        ("y", {"family": "gamma", "exposure": "bad"}),
+        ("bad", {"n": "two", "sd": "x"}),
+        ("y", {"n": "bad", "sd": "x"}),
+        ("y", {"n": "two", "sd": "bad"}),
+    ],
+    ids=str,
+)
+def test_nan_or_infinity_is_named_and_counted(flaw, hold, y, options):
+    with pytest.raises(ValueError, match=r"'bad'.* in 3 rows.* 2 of the 10 groups; drop"):
+        pb.learn_prior(hold(flawed_frame(flaw)), y, by="g", **options)
+
+
+@pytest.mark.parametrize("formula", ["log(bad) ~ x", "y ~ log(bad)"])
+def test_the_log_of_zero_is_named_and_counted(formula):
+    with pytest.raises(ValueError, match=r"log\(bad\) holds NaN or infinity in 3 rows"):
+        pb.learn_prior(flawed_frame(0), formula, by="g")
+
+
+@pytest.mark.parametrize("family", ["normal", "gamma"])
+def test_nan_in_a_stream_is_named(family):
+    stream = pl.scan_arrow_c_stream(flawed_frame(math.nan).to_arrow().to_reader())
+    with pytest.raises(ValueError, match=r"'bad'.*NaN.* 3 of the 10 groups"):
+        pb.learn_prior(stream, "bad", by="g", family=family)
+
+
+def test_values_that_overflow_are_refused():
+    with pytest.raises(ValueError, match=r"too large.*rescale"):
+        pb.learn_prior(flawed_frame(1e200), "bad", by="g")
 
 
 @pytest.mark.parametrize(

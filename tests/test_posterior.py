@@ -125,8 +125,60 @@ def test_moments_that_do_not_exist():
     assert (three["mean"], three["sd"]) == (3, math.inf)
 
 
-def test_equal_values_give_the_classical_point():
-    assert summary(one(pl.DataFrame({"y": [5, 5]}), pb.posterior("y"))) == [5, 0, 5, 5]
+@pytest.mark.parametrize("engine", ENGINES)
+@pytest.mark.parametrize("y", ["hit", pl.col("k") > 0, pl.col("^hit$")], ids=str)
+@pytest.mark.parametrize(("counts", "hits", "misses"), [(None, 2, 1), ("c", 7, 3), (2, 4, 2)])
+def test_a_boolean_gets_jeffreys_prior(engine, y, counts, hits, misses):
+    df = pl.LazyFrame({"g": 1, "k": [1, 0, None, 1], "c": [2, 3, 4, 5]})
+    query = df.with_columns(hit=pl.col("k") > 0).group_by("g")
+    query = query.agg(pb.posterior(y, counts=counts).alias("p"))
+    result = query.collect(engine=engine)
+    assert result.schema == query.collect_schema()
+    found = result["p"].item()
+    assert (found["n"], found["alpha"], found["beta"]) == (hits + misses, hits + 0.5, misses + 0.5)
+    close(summary(found), described(stats.beta(hits + 0.5, misses + 0.5)))
+
+
+def test_an_explicit_flat_prior_stays_flat_on_a_boolean():
+    df = pl.DataFrame({"y": [True, False, True, True], "w": [1, 2, 3, 4]})
+    for weights in (None, "w"):
+        assert one(df, pb.posterior("y", pb.Flat(), weights=weights)) == one(
+            df.cast(pl.Float64), pb.posterior("y", weights=weights)
+        )
+
+
+@pytest.mark.parametrize("engine", ENGINES)
+@pytest.mark.parametrize("unit", ["ms", "us", "ns"])
+def test_a_duration_is_in_seconds(engine, unit):
+    seconds = pl.DataFrame({"t": [1.5, 90, None, 0.25, 7], "s": 2.5, "k": [1, 4, 2, 2, 3]})
+    millis = (pl.col("t", "s") * 1000).cast(pl.Int64).cast(pl.Duration("ms"))
+    durations = seconds.with_columns(millis.dt.cast_time_unit(unit))
+    exprs = [
+        pb.posterior("t"),
+        pb.posterior(pl.col("t") * 2, NN),
+        pb.posterior("t", weights="k"),
+        pb.posterior("t", NN, counts="k"),
+        pb.posterior("t", pb.Normal(0, 9, sigma="s")),
+        pb.posterior("t", pb.Gamma(1, 1, response_shape=2)),
+        pb.posterior("k", pb.Gamma(1, 1), exposure="t"),
+        pb.posterior_from_stats(pb.Flat(), n="k", mean="t", sd="s"),
+        pb.posterior_from_stats(NN, mean="t", se="s"),
+        pb.posterior_from_stats(pb.Gamma(1, 1), n="t", mean="k"),
+        pl.struct(pb.prob_above(pb.posterior("t"), "s")),
+    ]
+    for expr in exprs:
+        found = durations.lazy().select(p=expr).collect(engine=engine)
+        same(found.unnest("p"), seconds.select(p=expr).unnest("p"))
+
+
+def test_a_standard_error_takes_the_place_of_n_and_sigma():
+    df = pl.DataFrame({"m": 3.0, "se": [0.5, 2, 0, math.inf, None]})
+    result = df.select(pb.posterior_from_stats(pb.Normal(1, 2, sigma=9), mean="m", se="se"))
+    result = result.unnest("posterior")
+    precision = 1 / 4 + np.array([4, 1 / 4])
+    mean = (1 / 4 + 3 * np.array([4, 1 / 4])) / precision
+    close(values(result.head(2)), described(stats.norm(mean, precision**-0.5)))
+    assert result["mean"].is_nan().to_list() == [False, False, None, True, None]
 
 
 @pytest.mark.parametrize(
@@ -183,7 +235,13 @@ def test_a_posterior_is_the_next_prior(first, following):
         (pb.posterior("k", pb.Normal("text", 1, sigma=1)), r"mean.*'text'.*String"),
         (pb.posterior("text"), r"'text'.*String"),
         (pb.posterior(pl.col("k").cast(pl.Date)), r"'k'.*Date"),
-        (pb.posterior(pl.col("k").cast(pl.Duration)), r"'k'.*Duration"),
+        (pb.posterior(pl.col("k").cast(pl.Duration), pb.Gamma(1, 1)), r"'k'.*Duration"),
+        (pb.posterior("k", weights=pl.col("size").cast(pl.Duration)), r"'size'.*Duration"),
+        (pb.posterior("text", weights="k"), r"'text'.*String"),
+        (pb.posterior(pl.struct("k")), r"'k'.*Struct"),
+        (pb.posterior(pl.concat_list("k")), r"'k'.*List"),
+        (pb.posterior(pl.col("k") > 1, weights="size"), r"'k'.*Boolean.*counts=.*Flat"),
+        (pb.posterior_from_stats(NN, mean="k", se="minus"), r"se \(column 'minus'\).*got -2"),
         (pb.posterior(pl.col("text").cast(pl.Categorical)), r"'text'.*Categorical"),
         (pb.posterior_from_stats(NN, n="minus", mean="k"), r"n \(column 'minus'\).*got -2"),
         (pb.posterior_from_stats(pb.Beta(1, 1), n="size", mean="k"), r"mean.*between 0 and 1.*7"),
@@ -194,6 +252,15 @@ def test_impossible_values_name_the_column_and_the_value(expr, message, engine):
     columns = {"k": [1, 7], "size": [5, 4], "minus": [1, -2], "half": [0.5, 1], "text": ["1", "2"]}
     with pytest.raises(pl.exceptions.PolarsError, match=message):
         pl.LazyFrame({"g": [1, 1], **columns}).group_by("g").agg(expr).collect(engine=engine)
+
+
+@pytest.mark.parametrize("options", [{}, {"weights": "w"}], ids=str)
+def test_an_error_starts_with_its_cause_and_cure(options):
+    with pytest.raises(pl.exceptions.ComputeError) as caught:
+        pl.DataFrame({"y": ["1"], "w": [1]}).select(pb.posterior("y", **options))
+    message = str(caught.value)
+    assert "column 'y') must be numeric or Boolean, got String; convert" in message[:120]
+    assert message.count(pb._core.__file__) <= 1
 
 
 @pytest.mark.parametrize(
@@ -208,6 +275,9 @@ def test_impossible_values_name_the_column_and_the_value(expr, message, engine):
         (lambda: pb.posterior("y", pb.Normal([0, 1], 1, sigma=1)), "mean has size 2"),
         (lambda: pb.posterior("y", pb.IndependentNormalGamma(0, 1, shape=1, rate=1)), "lmb"),
         (lambda: pb.posterior_from_stats(pb.Flat(), n="n", mean="m"), "sd="),
+        (lambda: pb.posterior_from_stats(NN, mean="m"), "give n=.*or se="),
+        (lambda: pb.posterior_from_stats(NN, n="n", mean="m", se="s"), "leave out n="),
+        (lambda: pb.posterior_from_stats(pb.Flat(), mean="m", se="s"), "needs a Normal prior"),
         (lambda: pb.summarize_beta_binomial(1, 1, 5, 4), "y must be at most n"),
         (lambda: pb.summarize_normal_normal(0, 1, 1, y_bar=2), "both y_bar and n"),
     ],

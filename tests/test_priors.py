@@ -6,6 +6,7 @@ import pickle
 
 import numpy as np
 import pandas as pd
+import polars as pl
 import polars_bayes as pb
 import pytest
 from support import cases, close, dataset, regression_frame, same
@@ -47,6 +48,37 @@ def test_a_prior_is_frozen_and_pickles_after_use():
     pb.lmb("y ~ x", regression_frame(9), prior)
     assert pickle.loads(pickle.dumps(prior)) == pb.Normal(0, [1, 2], sigma=1)
     assert repr(prior) == "Normal(mean=0, sd=[1, 2], sigma=1)"
+
+
+def test_a_mapping_in_a_prior_is_frozen():
+    prior = pickle.loads(pickle.dumps(pb.Normal({"a": 1, "b": 2}, 1, sigma=1)))
+    changes = [
+        lambda mean: mean.__setitem__("a", 5),
+        lambda mean: mean.update(a=5),
+        lambda mean: mean.pop("a"),
+        lambda mean: mean.clear(),
+    ]
+    for change in changes:
+        with pytest.raises(TypeError, match="cannot be changed"):
+            change(prior.mean)
+    assert prior.mean == {"a": 1, "b": 2}
+
+
+def test_the_order_of_a_mapping_counts_only_beside_a_matrix():
+    means = {"(Intercept)": 1, "x": 2}, {"x": 2, "(Intercept)": 1}
+    assert len({pb.Normal(mean, 1, sigma=1) for mean in means}) == 1
+    first, second = (pb.Normal(mean, cov=[[4, 1], [1, 9]], sigma=1) for mean in means)
+    assert first != second
+    with pytest.raises(ValueError, match="differ in prior"):
+        pb.lmb("y ~ x", regression_frame(9), first).merge(
+            pb.lmb("y ~ x", regression_frame(9, seed=1), second)
+        )
+
+
+def test_priors_that_hold_expressions_can_be_compared():
+    priors = [pb.Beta(pl.col("a") + shift, 1) for shift in (1, 1, 2)]
+    assert priors[0] == priors[1] != priors[2]
+    assert len({*priors, pb.Beta("a", 1), pb.Beta(1, 1), pb.Gamma(1, 1)}) == 5
 
 
 def test_parameters_by_name_follow_the_terms():

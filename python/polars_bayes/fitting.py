@@ -18,10 +18,11 @@ from polars_bayes._arguments import (
     key_names,
     seed_value,
 )
-from polars_bayes._data import IntoFrame, as_frame
-from polars_bayes._matching import INTERCEPT, core_prior, require_regression, sigma_column
+from polars_bayes._data import IntoFrame, as_source
+from polars_bayes._matching import INTERCEPT, core_prior, require_regression, sigma_column, unsuited
 from polars_bayes._model import Options
 from polars_bayes._reading import summarised
+from polars_bayes._rows import UnseenLevelError
 from polars_bayes._suitability import inherited_basis, require_suited
 from polars_bayes.fit import SUMMARY_COLUMNS, Fit
 from polars_bayes.formula import MAX_TERMS
@@ -50,18 +51,21 @@ def lmb(
     [-0.035, 2.02]
     """
     require_regression(prior)
-    frame, keys = as_frame(data), key_names(by)
+    source, keys = as_source(data), key_names(by)
     _keys.require_no_clash(keys, SUMMARY_COLUMNS)
     options = Options(weights, counts, offset, sigma_column(prior))
-    specification, groups = summarised(
-        formula,
-        frame,
-        keys,
-        options,
-        levels,
-        vet=lambda terms: core_prior(prior, terms),
-        inherited=inherited_basis(prior, formula, options.given(), levels),
-    )
+    basis = inherited_basis(prior, formula, options.given(), levels)
+    vet = functools.partial(core_prior, prior)
+    try:
+        specification, groups = summarised(
+            formula, source, keys, options, levels, vet=vet, inherited=basis
+        )
+    except UnseenLevelError as error:
+        if not basis:
+            raise
+        # The usual cure, levels=, cannot add a term to the prior.
+        finding = str(error).partition(", which")[0]
+        raise unsuited(prior, f"on rows that lack a level: {finding}") from None
     return Fit(specification, prior, groups)
 
 

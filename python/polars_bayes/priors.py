@@ -32,6 +32,11 @@ class Likelihood(NamedTuple):
     response: Domain = "real"
     needs_spread: bool = False
 
+    @property
+    def is_measured(self) -> bool:
+        """Whether the response has a unit, as a count of events does not."""
+        return self.response != "whole"
+
 
 class Training(NamedTuple):
     """The model that `learn_prior` fitted, which gives a learned prior's numbers their meaning."""

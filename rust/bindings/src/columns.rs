@@ -17,9 +17,22 @@ pub fn require_numeric(what: &str, dtype: &DataType) -> Result<()> {
     match dtype.is_numeric() || dtype.is_bool() || dtype.is_null() {
         true => Ok(()),
         false => Err(Error::Type(format!(
-            "{what} must be numeric or Boolean, got {}",
+            "{what} must be numeric or Boolean, got {}; convert it to numbers first",
             dtype_name(dtype)
         ))),
+    }
+}
+
+/// The same for a quantity with a unit, which may also be a Duration.
+pub fn require_measure(what: &str, dtype: &DataType) -> Result<()> {
+    if dtype.is_duration() { Ok(()) } else { require_numeric(what, dtype) }
+}
+
+pub fn ticks_per_second(unit: TimeUnit) -> f64 {
+    match unit {
+        TimeUnit::Nanoseconds => 1e9,
+        TimeUnit::Microseconds => 1e6,
+        TimeUnit::Milliseconds => 1e3,
     }
 }
 
@@ -28,13 +41,16 @@ fn dtype_name(dtype: &DataType) -> String {
     name.split('(').next().unwrap_or_default().to_owned()
 }
 
-/// `series`, cast to `Float64` unless the core reads its dtype as it is.
+/// `series`, cast to `Float64` unless the core reads its dtype as it is. A Duration is in seconds.
 pub fn numeric(series: &Series) -> Result<Series> {
     use DataType::{Float32, Float64, Int8, Int16, Int32, Int64, UInt8, UInt16, UInt32, UInt64};
-    require_numeric(&format!("column '{}'", series.name()), series.dtype())?;
+    require_measure(&format!("column '{}'", series.name()), series.dtype())?;
     Ok(match series.dtype() {
         Float64 | Float32 | Int64 | Int32 | Int16 | Int8 | UInt64 | UInt32 | UInt16 | UInt8 => {
             series.clone()
+        }
+        DataType::Duration(unit) => {
+            &series.to_physical_repr().cast(&Float64)? / ticks_per_second(*unit)
         }
         _ => series.cast(&Float64)?,
     })

@@ -5,7 +5,7 @@ use std::ops::Range;
 use polars::prelude::*;
 use polars_bayes_core::compare::Entry;
 use polars_bayes_core::conjugate::{Conjugate, family_with_fields};
-use polars_bayes_core::table::filler;
+use polars_bayes_core::table::{NULL, filler};
 
 use crate::call::{Error, Result};
 use crate::columns::{all_numeric, borrow_all};
@@ -18,7 +18,10 @@ pub fn family_of(name: &str, dtype: &DataType) -> Result<&'static dyn Conjugate>
         _ => None,
     };
     family.ok_or_else(|| {
-        Error::Type(format!("column '{name}' must be a struct made by posterior(), got {dtype:?}"))
+        Error::Type(format!(
+            "column '{name}' must be a struct made by posterior(), with all its fields and no \
+             others, got {dtype:?}; for a table of estimates, use posterior_from_stats()"
+        ))
     })
 }
 
@@ -49,7 +52,11 @@ impl PosteriorColumn {
             let entry = |row: usize| {
                 let parameters =
                     std::array::from_fn(|index| values.get(index).map_or(0.0, |all| all[row]));
-                filler(&parameters).map_or_else(|| Ok(self.family.marginal(&parameters)), Err)
+                match filler(&parameters) {
+                    Some(filler) => Err(filler),
+                    None if self.family.is_degenerate(&parameters) => Err(NULL),
+                    None => Ok(self.family.marginal(&parameters)),
+                }
             };
             Ok((0..rows.len()).map(entry).collect())
         })

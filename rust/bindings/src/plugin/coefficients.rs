@@ -3,7 +3,6 @@
 use polars::prelude::*;
 use polars_arrow::array::ListArray;
 use polars_arrow::offset::Offsets;
-use polars_bayes_core::Error;
 use polars_bayes_core::conjugate::SUMMARY_FIELDS;
 use polars_bayes_core::domain::Domain;
 use polars_bayes_core::regression::Model;
@@ -12,9 +11,10 @@ use polars_bayes_core::table::{self, NULL, Table, filler};
 use pyo3_polars::derive::polars_expr;
 use serde::Deserialize;
 
+use super::lists::Flattened;
 use super::parameters::ColumnParameter;
 use crate::call::Result;
-use crate::columns::{all_numeric, borrow_all, named, require_numeric};
+use crate::columns::{all_numeric, borrow_all, named, require_measure};
 use crate::prior::PriorSpec;
 use crate::rows::RowsSpec;
 
@@ -31,7 +31,7 @@ struct Arguments {
 
 fn output(fields: &[Field], arguments: Arguments) -> PolarsResult<Field> {
     for parameter in &arguments.columns {
-        require_numeric(&parameter.label, fields[parameter.inputs.0].dtype())?;
+        require_measure(&parameter.label, fields[parameter.inputs.0].dtype())?;
     }
     let numbers =
         SUMMARY_FIELDS[1..].iter().map(|&name| Field::new(name.into(), DataType::Float64));
@@ -60,29 +60,11 @@ fn coefficients(inputs: &[Series], kwargs: Arguments) -> PolarsResult<Series> {
     )
 }
 
-/// The rows of every list in turn, and where each list starts and ends among them.
-fn flatten(lists: &Series) -> Result<(Series, Vec<usize>)> {
-    let lists = lists.list()?;
-    let (mut values, mut bounds) =
-        (Series::new_empty(PlSmallStr::EMPTY, lists.inner_dtype()), vec![0]);
-    for array in lists.downcast_iter() {
-        let (first, before) = (*array.offsets().first() as usize, values.len());
-        bounds.extend(array.offsets().iter().skip(1).map(|&end| before + end as usize - first));
-        let own = array.values().sliced(first, array.offsets().range() as usize);
-        values.append_owned(Series::from_arrow(PlSmallStr::EMPTY, own)?)?;
-    }
-    Ok((values, bounds))
-}
-
 fn run(inputs: &[Series], arguments: &Arguments) -> Result<Table> {
-    let flat = inputs[..arguments.lists].iter().map(flatten).collect::<Result<Vec<_>>>()?;
-    if flat.iter().any(|(_, bounds)| *bounds != flat[0].1) {
-        return Err(Error::Size("the columns of a group differ in length").into());
-    }
-    let series =
-        all_numeric(flat.iter().map(|(values, _)| values).chain(&inputs[arguments.lists..]))?;
+    let flat = Flattened::new(&inputs[..arguments.lists])?;
+    let series = all_numeric(flat.columns.iter().chain(&inputs[arguments.lists..]))?;
     let columns = borrow_all(&series)?;
-    let stats = Stats::by_segment(&arguments.rows.rows(&columns)?, &flat[0].1)?;
+    let stats = Stats::by_segment(&arguments.rows.rows(&columns)?, &flat.bounds)?;
     if arguments.columns.is_empty() {
         return Ok(Model::new(&stats, &arguments.prior.build()?)?.summary(arguments.level)?);
     }

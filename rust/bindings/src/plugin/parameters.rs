@@ -25,16 +25,30 @@ impl ColumnParameter {
         rows: Range<usize>,
         domain: Domain,
     ) -> Result<Cow<'a, [f64]>> {
-        let (least, greatest) =
-            (columns[self.inputs.0].read(rows.clone()), columns[self.inputs.1].read(rows));
-        if let Some((least, greatest)) =
-            least.iter().zip(greatest.iter()).find(|(least, greatest)| least < greatest)
-        {
-            let requirement =
-                format!("constant within each group, but it varies: beside {least:?}");
-            return Err(Error::value(&self.label, requirement, *greatest));
+        let mut values = columns[self.inputs.0].read(rows.clone());
+        let greatest = columns[self.inputs.1].read(rows);
+        if values.iter().zip(greatest.iter()).any(|(least, greatest)| least < greatest) {
+            for (value, &greatest) in values.to_mut().iter_mut().zip(greatest.iter()) {
+                *value = self.common_value(*value, greatest)?;
+            }
         }
-        domain.check(&self.label, &least)?;
+        domain.check(&self.label, &values)?;
+        Ok(values)
+    }
+
+    /// One row with a sigma of zero or infinity decides for its group, as it does in `lmb`.
+    fn common_value(&self, least: f64, greatest: f64) -> Result<f64> {
+        let is_sigma = self.name == "sigma";
+        if is_sigma && least >= 0.0 && greatest == f64::INFINITY {
+            return Ok(greatest);
+        }
+        if least < greatest && !(is_sigma && least == 0.0) {
+            let requirement = format!(
+                "constant within each group, or an aggregate such as .first(), but it varies: \
+                 beside {least:?}"
+            );
+            return Err(Error::value(&self.label, requirement, greatest));
+        }
         Ok(least)
     }
 }

@@ -1,21 +1,27 @@
 //! From each group's aggregates to its posterior struct.
 
 use std::borrow::Cow;
+use std::collections::HashMap;
 
 use polars::prelude::*;
 use polars_bayes_core::conjugate::{Batch, Conjugate, SUMMARY_FIELDS, Spread, family_named};
 use polars_bayes_core::dist::{Describer, Probability};
+use polars_bayes_core::domain::Domain;
 use polars_bayes_core::{parallel, table};
 use pyo3_polars::derive::polars_expr;
 use serde::Deserialize;
 
 use super::Input;
 use super::parameters::ColumnParameter;
+use super::weighted::Lists;
 use crate::call::{Error, Result};
-use crate::columns::{all_numeric, borrow_all, broadcast_length, named, read_all, require_numeric};
+use crate::columns::{
+    all_numeric, borrow_all, broadcast_length, named, read_all, ticks_per_second,
+};
 
 /// Which input holds each aggregate. There is always `n`, and either `mean` or `total`.
-#[derive(Deserialize)]
+#[derive(Deserialize, Default)]
+#[serde(default)]
 struct Aggregates {
     n: usize,
     weight: Option<usize>,
@@ -25,23 +31,60 @@ struct Aggregates {
     squares: Option<usize>,
     variance: Option<usize>,
     sd: Option<usize>,
+    /// No aggregate, but a value with the dtype of a response that Polars has cast to `Float64`.
+    dtype: Option<usize>,
+}
+
+#[derive(Deserialize)]
+struct Prior {
+    family: String,
+    /// The parameters that are plain numbers.
+    constants: HashMap<String, f64>,
+    columns: Vec<ColumnParameter>,
 }
 
 #[derive(Deserialize)]
 struct Arguments {
-    family: String,
+    prior: Prior,
+    /// What takes the place of `prior` if the response is Boolean.
+    boolean_prior: Option<Prior>,
     level: f64,
     inputs: Vec<Input>,
     aggregates: Aggregates,
-    /// The prior's parameters that are plain numbers.
-    constants: std::collections::HashMap<String, f64>,
-    columns: Vec<ColumnParameter>,
+    /// Given in place of `aggregates` if the first inputs are lists of rows.
+    lists: Option<Lists>,
 }
 
-impl Arguments {
+impl Prior {
     fn family(&self) -> Result<&'static dyn Conjugate> {
         family_named(&self.family)
             .ok_or_else(|| Error::Type(format!("no family is named {}", self.family)))
+    }
+}
+
+impl Arguments {
+    /// Checks the dtypes of the inputs, and gives the prior that they call for.
+    fn prior_for<'a>(&self, dtypes: impl Iterator<Item = &'a DataType>) -> Result<&Prior> {
+        let mut dtypes: Vec<_> = dtypes.collect();
+        for dtype in &mut dtypes[..self.lists.as_ref().map_or(0, Lists::count)] {
+            *dtype = dtype.inner_dtype().unwrap_or(dtype);
+        }
+        // The response comes first, since its aggregates are only wrong if it is.
+        let response = self.aggregates.dtype.unwrap_or(0);
+        for index in std::iter::once(response).chain(0..self.inputs.len()) {
+            self.inputs[index].require(dtypes[index])?;
+        }
+        let Some(prior) = self.boolean_prior.as_ref().filter(|_| dtypes[response].is_bool()) else {
+            return Ok(&self.prior);
+        };
+        if self.lists.as_ref().is_some_and(|lists| lists.weights.is_some()) {
+            return Err(Error::Type(format!(
+                "{} is Boolean, and a proportion takes no weights=, which are precisions; pass \
+                 counts= for repeats, or the prior Flat() for the Normal model",
+                self.inputs[response].label
+            )));
+        }
+        Ok(prior)
     }
 }
 
@@ -54,24 +97,37 @@ fn field_names(family: &dyn Conjugate) -> Vec<&'static str> {
 }
 
 fn output(fields: &[Field], arguments: Arguments) -> PolarsResult<Field> {
-    for (field, input) in fields.iter().zip(&arguments.inputs) {
-        require_numeric(&input.label, field.dtype())?;
-    }
+    let family = arguments.prior_for(fields.iter().map(Field::dtype))?.family()?;
     let field = |name: &str| {
         Field::new(name.into(), if name == "n" { DataType::Int64 } else { DataType::Float64 })
     };
-    let own = field_names(arguments.family()?).into_iter().map(field).collect();
+    let own = field_names(family).into_iter().map(field).collect();
     Ok(Field::new(fields[0].name().clone(), DataType::Struct(own)))
 }
 
 #[polars_expr(output_type_func_with_kwargs=output)]
 fn posterior(inputs: &[Series], kwargs: Arguments) -> PolarsResult<Series> {
-    let fields = run(inputs, &kwargs)?;
+    let fields = run(&inputs[..kwargs.inputs.len()], &kwargs)?;
     Ok(StructChunked::from_series(inputs[0].name().clone(), fields[0].len(), fields.iter())?
         .into_series())
 }
 
 impl Aggregates {
+    /// The places of what [`Lists::aggregates`] gives, from `first` on.
+    fn of_lists(first: usize) -> Self {
+        let [weight, total, squares] = [1, 2, 3].map(|offset| Some(first + offset));
+        Self { n: first, weight, total, squares, ..Self::default() }
+    }
+
+    /// Converts the aggregates of a Duration from its ticks to seconds.
+    fn convert_to_seconds(&self, series: &mut [Series], unit: TimeUnit) {
+        for (input, power) in [(self.total, 1), (self.variance, 2)] {
+            if let Some(input) = input {
+                series[input] = &series[input] / ticks_per_second(unit).powi(power);
+            }
+        }
+    }
+
     fn batch<'a>(&self, values: &[&'a [f64]], prior: [&'a [f64]; 4]) -> Batch<'a> {
         let at = |input: Option<usize>| input.map(|input| values[input]);
         let spread = (at(self.squares).map(Spread::Squares))
@@ -89,14 +145,39 @@ impl Aggregates {
 }
 
 fn run(inputs: &[Series], arguments: &Arguments) -> Result<Vec<Series>> {
-    let (family, interval) = (arguments.family()?, Probability::interval(arguments.level)?);
-    let series = all_numeric(inputs)?;
+    let prior = arguments.prior_for(inputs.iter().map(|input| input.dtype()))?;
+    let mut series = inputs.to_vec();
+    // An input that has served its purpose gives way to this, so that the others keep their places.
+    let spent = Series::new(PlSmallStr::EMPTY, [0.0]);
+    if let Some(lists) = &arguments.lists {
+        series[..lists.count()].fill(spent);
+        series.extend(lists.aggregates(inputs, &arguments.inputs)?);
+        return describe(&series, &Aggregates::of_lists(inputs.len()), prior, arguments);
+    }
+    if let Some(input) = arguments.aggregates.dtype {
+        series[input] = spent;
+        if let DataType::Duration(unit) = inputs[input].dtype() {
+            arguments.aggregates.convert_to_seconds(&mut series, *unit);
+        }
+    }
+    describe(&series, &arguments.aggregates, prior, arguments)
+}
+
+fn describe(
+    series: &[Series],
+    aggregates: &Aggregates,
+    prior: &Prior,
+    arguments: &Arguments,
+) -> Result<Vec<Series>> {
+    let (family, interval) = (prior.family()?, Probability::interval(arguments.level)?);
+    let series = all_numeric(series)?;
     let columns = borrow_all(&series)?;
-    let (names, mut constants, mut varying) =
-        (field_names(family), [[0.0; Batch::ROWS]; 4], Vec::new());
+    let names = field_names(family);
+    let mut constants = [[0.0; Batch::ROWS]; 4];
+    let mut varying: Vec<(usize, &ColumnParameter, Domain)> = Vec::new();
     for (position, &(name, domain)) in family.prior().iter().enumerate() {
-        constants[position].fill(arguments.constants.get(name).copied().unwrap_or_default());
-        let parameter = arguments.columns.iter().find(|parameter| parameter.name == name);
+        constants[position].fill(prior.constants.get(name).copied().unwrap_or_default());
+        let parameter = prior.columns.iter().find(|parameter| parameter.name == name);
         varying.extend(parameter.map(|parameter| (position, parameter, domain)));
     }
     let tasks = table::tasks(broadcast_length(&columns)?, 30, 1);
@@ -111,7 +192,7 @@ fn run(inputs: &[Series], arguments: &Arguments) -> Result<Vec<Series>> {
             for &(position, parameter, domain) in &varying {
                 prior[position] = parameter.read(&columns, rows.clone(), domain)?;
             }
-            let batch = arguments.aggregates.batch(&values, prior.each_ref().map(AsRef::as_ref));
+            let batch = aggregates.batch(&values, prior.each_ref().map(AsRef::as_ref));
             family.describe(&batch, &mut describer, sink);
         }
         Ok(())

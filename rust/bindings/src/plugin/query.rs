@@ -7,7 +7,7 @@ use pyo3_polars::derive::polars_expr;
 use serde::Deserialize;
 
 use crate::call::Result;
-use crate::columns::{borrow, floats, numeric, require_numeric};
+use crate::columns::{borrow, floats, numeric, require_measure, require_numeric};
 use crate::distribution::{PosteriorColumn, family_of};
 
 #[derive(Deserialize, Clone, Copy, PartialEq)]
@@ -29,7 +29,9 @@ struct Arguments {
 
 fn output(fields: &[Field], arguments: Arguments) -> PolarsResult<Field> {
     family_of(fields[0].name(), fields[0].dtype())?;
-    require_numeric(&arguments.label, fields[1].dtype())?;
+    let is_probability = arguments.question == Question::Quantile;
+    let require = if is_probability { require_numeric } else { require_measure };
+    require(&arguments.label, fields[1].dtype())?;
     Ok(Field::new(fields[0].name().clone(), DataType::Float64))
 }
 

@@ -9,7 +9,7 @@ use serde::Deserialize;
 
 use super::Input;
 use crate::call::Result;
-use crate::columns::{all_numeric, borrow_all, broadcast_length, read_all, require_numeric};
+use crate::columns::{all_numeric, borrow_all, broadcast_length, read_all};
 
 /// Rows are read this many at a time, which stay in cache.
 const PIECE: usize = 1024;
@@ -34,14 +34,22 @@ struct Arguments {
 
 fn output(fields: &[Field], arguments: Arguments) -> PolarsResult<Field> {
     for (field, input) in fields.iter().zip(&arguments.inputs) {
-        require_numeric(&input.label, field.dtype())?;
+        input.require(field.dtype())?;
     }
     Ok(Field::new(fields[0].name().clone(), DataType::Float64))
 }
 
 #[polars_expr(output_type_func_with_kwargs=output)]
 fn usable(inputs: &[Series], kwargs: Arguments) -> PolarsResult<Series> {
-    Ok(run(inputs, &kwargs)?.with_name(inputs[0].name().clone()))
+    Ok(run(&inputs[..kwargs.inputs.len()], &kwargs)?.with_name(inputs[0].name().clone()))
+}
+
+/// A response and its multipliers, checked. The response is null wherever its row is dropped.
+pub fn weighted(series: &[Series], inputs: &[Input]) -> Result<Vec<Series>> {
+    let arguments = Arguments { inputs: inputs.to_vec(), others: Others::Multipliers, pick: 0 };
+    let mut series = all_numeric(series)?;
+    series[0] = checked(series.clone(), &arguments)?;
+    Ok(series)
 }
 
 impl Arguments {
@@ -92,9 +100,12 @@ impl Arguments {
 
 fn run(inputs: &[Series], arguments: &Arguments) -> Result<Series> {
     for (column, input) in inputs.iter().zip(&arguments.inputs) {
-        require_numeric(&input.label, column.dtype())?;
+        input.require(column.dtype())?;
     }
-    let mut series = all_numeric(inputs)?;
+    checked(all_numeric(inputs)?, arguments)
+}
+
+fn checked(mut series: Vec<Series>, arguments: &Arguments) -> Result<Series> {
     let rows = broadcast_length(&borrow_all(&series)?)?;
     for column in series.iter_mut().filter(|column| column.len() != rows) {
         *column = column.new_from_index(0, rows);

@@ -25,7 +25,7 @@ impl Comparison<'_> {
     /// For each arm: the probability that it is best, its expected loss, the probability that it
     /// beats the control, and the mean, lower and upper of the arm minus the control.
     ///
-    /// An arm with no posterior is left out. One that is NaN makes NaN of all that depends on it.
+    /// An arm that is null or NaN makes the same of all that depends on it.
     pub fn run(&self) -> Result<Table> {
         let (interval, count) = (Probability::interval(self.level)?, self.arms.len());
         let covers = self.bounds.first() == Some(&0) && self.bounds.last() == Some(&count);
@@ -45,23 +45,24 @@ impl Comparison<'_> {
         })
     }
 
+    /// Each arm's probability of being best and its expected loss, which depend on every arm.
+    fn ranks(&self, entries: &[Entry]) -> Vec<[f64; 2]> {
+        let is_missing = entries.iter().any(|entry| entry.is_err_and(table::is_null));
+        match entries.iter().copied().collect::<std::result::Result<Vec<_>, _>>() {
+            Ok(arms) if !arms.is_empty() => best::rank(&arms, self.lower_is_better),
+            _ => vec![[if is_missing { NULL } else { f64::NAN }; 2]; entries.len()],
+        }
+    }
+
     fn segment(&self, own: std::ops::Range<usize>, interval: [Probability; 2]) -> Vec<[f64; 6]> {
         // A point mass is the limit of an improper posterior, and no basis for a decision.
         let usable =
             |entry: &Entry| entry.and_then(|arm| if arm.sd() == 0.0 { Err(NULL) } else { Ok(arm) });
         let entries: Vec<Entry> = self.arms[own.clone()].iter().map(usable).collect();
-        let arms: Vec<Marginal> = entries.iter().flatten().copied().collect();
-        let is_undefined =
-            entries.iter().any(|entry| entry.is_err_and(|filler| !table::is_null(filler)));
-        let mut ranks = match is_undefined || arms.is_empty() {
-            true => Vec::new(),
-            false => best::rank(&arms, self.lower_is_better),
-        }
-        .into_iter();
+        let ranks = self.ranks(&entries);
         let control = self.is_control[own].iter().position(|&is_control| is_control);
         let row = |(index, entry): (usize, &Entry)| {
-            let [best, loss] =
-                entry.map_or_else(|filler| [filler; 2], |_| ranks.next().unwrap_or([f64::NAN; 2]));
+            let [best, loss] = ranks[index];
             let control = control
                 .filter(|&control| control != index)
                 .map_or(Err(NULL), |control| entries[control]);

@@ -98,7 +98,11 @@ impl Batch<'_> {
                 let parameters @ [a, b, c, d] = parameters_at(&updated, row);
                 let marginal = family.marginal(&parameters);
                 let (lower, upper) = (marginal.rescale(lower[row]), marginal.rescale(upper[row]));
-                let mut out = [0.0, marginal.mean(), marginal.sd(), lower, upper, a, b, c, d];
+                let [sd, lower, upper] = match family.is_degenerate(&parameters) {
+                    true => [NULL; 3],
+                    false => [marginal.sd(), lower, upper],
+                };
+                let mut out = [0.0, marginal.mean(), sd, lower, upper, a, b, c, d];
                 if fillers[row] != 0.0 {
                     out = [fillers[row]; 9];
                 }

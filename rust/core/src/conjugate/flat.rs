@@ -20,7 +20,13 @@ impl Conjugate for Flat {
 
     #[inline(always)]
     fn update(&self, _prior: &[f64], data: &Summary) -> Option<Parameters> {
-        (data.n > 1.0).then_some([data.mean, data.weight, 0.5 * (data.n - 1.0), 0.5 * data.squares])
+        let rate = if data.is_constant() { 0.0 } else { 0.5 * data.squares };
+        (data.n > 1.0).then_some([data.mean, data.weight, 0.5 * (data.n - 1.0), rate])
+    }
+
+    #[inline(always)]
+    fn is_degenerate(&self, parameters: &Parameters) -> bool {
+        NormalGamma.is_degenerate(parameters)
     }
 
     #[inline(always)]

@@ -7,6 +7,7 @@ mod gamma_gamma;
 mod gamma_poisson;
 mod normal_gamma;
 mod normal_normal;
+mod weighted;
 
 pub use batch::{Batch, Spread};
 pub use beta_binomial::BetaBinomial;
@@ -15,6 +16,7 @@ pub use gamma_gamma::GammaGamma;
 pub use gamma_poisson::GammaPoisson;
 pub use normal_gamma::NormalGamma;
 pub use normal_normal::NormalNormal;
+pub use weighted::WeightedRows;
 
 use crate::dist::{Describer, Marginal};
 use crate::domain::Domain;
@@ -54,6 +56,14 @@ impl Summary {
         let mean = if weight == 0.0 { 0.0 } else { total / weight };
         Self { n, weight, total, mean, squares }
     }
+
+    /// Whether the rows are equal but for rounding. The sd that Polars computes of equal values can
+    /// reach a few units in their last place, however many they are.
+    #[inline(always)]
+    fn is_constant(&self) -> bool {
+        let rounding = 16.0 * f64::EPSILON * self.mean;
+        self.squares <= self.weight * rounding * rounding
+    }
 }
 
 /// A prior and a likelihood whose posterior has a closed form.
@@ -72,6 +82,12 @@ pub trait Conjugate: Sync {
     /// The distribution of the mean, proportion or rate.
     fn marginal(&self, parameters: &Parameters) -> Marginal;
 
+    /// Whether these parameters give an estimate but no distribution, as those of equal rows do.
+    #[inline(always)]
+    fn is_degenerate(&self, _parameters: &Parameters) -> bool {
+        false
+    }
+
     /// Pushes a row for each group: [`SUMMARY_FIELDS`], and then the posterior's parameters.
     fn describe(&self, batch: &Batch, describer: &mut Describer, sink: &mut Sink) {
         crate::simd::dispatch(
@@ -85,12 +101,12 @@ pub fn family_named(name: &str) -> Option<&'static dyn Conjugate> {
     FAMILIES.into_iter().find(|family| family.name() == name)
 }
 
-/// The family whose posterior has exactly these parameters beside the summary fields.
+/// The family whose posterior column has exactly these fields.
 pub fn family_with_fields(fields: &[&str]) -> Option<&'static dyn Conjugate> {
     let is_own = |name: &str| !SUMMARY_FIELDS.contains(&name);
     FAMILIES.into_iter().find(|family| {
         let names = || family.posterior().iter().map(|(name, _)| *name);
-        names().all(|name| fields.contains(&name))
+        names().chain(SUMMARY_FIELDS).all(|name| fields.contains(&name))
             && fields.iter().all(|field| !is_own(field) || names().any(|name| name == *field))
     })
 }

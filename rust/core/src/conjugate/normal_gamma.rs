@@ -36,12 +36,22 @@ impl Conjugate for NormalGamma {
         let (mean, n0, shape, rate) = (prior[0], prior[1], prior[2], prior[3]);
         let gap = data.mean - mean;
         let conflict = n0 * (data.weight / (n0 + data.weight)) * gap * gap;
+        // More of the same value must not pass for a spread. A plain sum of n equal values can be
+        // off by n roundings, and so can each of the two means.
+        let rounding = f64::EPSILON * (2.0 * shape + data.n + 16.0) * mean.abs();
+        let stays_constant = (rate == 0.0) & data.is_constant() & (gap.abs() <= rounding);
         Some([
             blend(mean, data.mean, data.weight / n0),
             n0 + data.weight,
             shape + 0.5 * data.n,
-            rate + 0.5 * (data.squares + conflict),
+            if stays_constant { 0.0 } else { rate + 0.5 * (data.squares + conflict) },
         ])
+    }
+
+    #[inline(always)]
+    fn is_degenerate(&self, parameters: &Parameters) -> bool {
+        let [.., rate] = *parameters;
+        rate == 0.0
     }
 
     #[inline(always)]
