@@ -382,3 +382,10 @@ def test_an_option_that_looks_at_other_rows_is_not_computed_again(df, option, ex
 def test_an_offset_of_one_row_at_a_time_serves_new_rows(df, expr):
     fit, whole = pb.lmb("y ~ x", df[:30], offset=expr), df.with_columns(v=expr)
     same(fit.update(df[30:]).predict(df), pb.lmb("y ~ x", whole, offset="v").predict(whole))
+
+
+@pytest.mark.parametrize("name", ["*", "^w.*$"])
+def test_the_name_of_an_option_is_not_a_pattern(df, name):
+    renamed = df.select("y", "x", "f", pl.col("w").alias(name))
+    expected = pb.lmb("y ~ x + f", df, counts="w").summary()
+    same(pb.lmb("y ~ .", renamed, counts=name).summary(), expected)

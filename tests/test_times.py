@@ -96,3 +96,35 @@ def test_unlike_units_are_refused(df, numbers):
     for formula in ("y ~ I(at - day)", "day ~ x"):
         with pytest.raises(pl.exceptions.ComputeError, match="'day' must be numeric"):
             df.select(pb.coefficients(formula))
+
+
+def test_a_learned_prior_fixes_the_unit(df):
+    df = df.with_columns(g=pl.int_range(pl.len()) % 5)
+    formula = "y ~ scale(day)"
+    prior, as_datetime = pb.learn_prior(df, formula, by="g"), df.cast({"day": pl.Datetime})
+    expected = values(pb.lmb(formula, df[:9], prior).summary())
+    close(values(pb.lmb(formula, as_datetime[:9], prior).summary()), expected)
+    found = as_datetime[:9].select(pb.coefficients(formula, prior)).to_series()[0]
+    close(values(found.struct.unnest()), expected)
+
+
+def test_an_expression_takes_a_computed_duration(df, numbers):
+    expr = pb.coefficients("y ~ x", offset=pl.col("span") * 2)
+    found, expected = (data.select(expr).to_series()[0].struct.unnest() for data in (df, numbers))
+    same(found, expected)
+
+
+@pytest.mark.parametrize("engine", ENGINES)
+@pytest.mark.parametrize("formula", ["y ~ day", "y ~ 0 + g + day"])
+def test_a_predictor_may_be_the_key_or_the_index_of_a_window(df, numbers, formula, engine):
+    expr = pb.coefficients(formula, pb.Normal(0, 1, sigma=1))
+    frame = df.with_columns(steps=numbers["day"]).sort("day").lazy()
+    plain = pb.coefficients(formula.replace("day", "steps"), pb.Normal(0, 1, sigma=1))
+    for grouped in (
+        frame.group_by("g", "day"),
+        frame.group_by_dynamic("day", every="1q", group_by="g"),
+        frame.rolling("day", period="90d"),
+    ):
+        result = grouped.agg(ours=expr, theirs=plain).collect(engine=engine)
+        ours, theirs = (pl.concat(result[name]).struct.unnest() for name in ("ours", "theirs"))
+        close(values(ours), values(theirs))

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
 import polars as pl
@@ -49,8 +50,13 @@ class Options(NamedTuple):
 
     def inputs(self) -> list[str]:
         """The data's columns that the options read."""
-        exprs = [expression(value, name) for name, value in self.given().items()]
-        return [name for expr in exprs for name in expr.meta.root_names()]
+        names = []
+        for option, value in self.given().items():
+            if isinstance(value, str):
+                names.append(value)
+            else:
+                names.extend(expression(value, option).meta.root_names())
+        return names
 
     def attach(self, frame: FrameOrSource) -> tuple[FrameOrSource, dict[str, str]]:
         """`frame` with a column for each option, computed before any batching, and their names."""
@@ -70,28 +76,28 @@ class Options(NamedTuple):
                     require_numbers(name, dtype)
         return frame, names
 
-    def template(self, schema: Mapping[str, pl.DataType]) -> pl.LazyFrame:
-        """No rows of just the columns that the options read, since a look-up may convert one."""
-        exprs = [value for value in self.given().values() if isinstance(value, pl.Expr)]
+    def input_dtypes(self, schema: Mapping[str, pl.DataType]) -> dict[str, pl.DataType]:
+        """Those of just the columns that the options read, since a look-up may convert one."""
+        exprs = [value for value in self if isinstance(value, pl.Expr)]
         has_selector = any(expr.meta.has_multiple_outputs() for expr in exprs)
         names = list(schema) if has_selector else self.inputs()
         require_columns(names, schema)
-        return pl.LazyFrame(schema={name: schema[name] for name in names})
-
-    def spanning_rows(self, schema: Mapping[str, pl.DataType]) -> tuple[str, ...]:
-        """The options whose value in one row depends on other rows, as a mean or a shift does."""
-        return tuple(
-            name
-            for name, value in self.given().items()
-            if isinstance(value, pl.Expr) and not _is_row_wise(value, self.template(schema))
-        )
+        return {name: schema[name] for name in names}
 
 
-def _is_row_wise(expr: pl.Expr, template: pl.LazyFrame) -> bool:
-    """Polars moves a filter ahead of an expression only if it treats each row on its own."""
-    frame = pl.LazyFrame(schema={**template.collect_schema(), "(kept)": pl.Boolean})
-    plan = frame.with_columns(expr.alias("(value)")).filter("(kept)").explain()
-    return not plan.lstrip().startswith("FILTER")
+@dataclass
+class Computed:
+    """An option that is an expression, with the dtypes of the columns that it was fitted on."""
+
+    expr: pl.Expr
+    dtypes: dict[str, pl.DataType]
+
+    @functools.cached_property
+    def is_row_wise(self) -> bool:
+        """Polars moves a filter ahead of an expression only if it treats each row on its own."""
+        frame = pl.LazyFrame(schema={**self.dtypes, "(kept)": pl.Boolean})
+        plan = frame.with_columns(self.expr.alias("(value)")).filter("(kept)").explain()
+        return not plan.lstrip().startswith("FILTER")
 
 
 def usable_rows(columns: Sequence[str], options: Mapping[str, str]) -> pl.Expr:
@@ -109,8 +115,7 @@ class Specification:
     learned: Learned
     by: tuple[str, ...]
     options: Options
-    spanning_rows: tuple[str, ...] = ()
-    """The options that were computed from all the fitted rows together."""
+    computed: dict[str, Computed] = field(default_factory=dict)
 
     @classmethod
     def learn(
@@ -132,13 +137,14 @@ class Specification:
         holds the columns of numbers or times that the table declares categorical, with their order.
         """
         require_columns(by, schema)
-        others = {*by, *options.inputs()}
+        given = options.given()
+        others = {*by, *options.inputs()} if given else set(by)
         formula = expand(text, (name for name in schema if name not in others))
         learned = {kind: dict(known) for kind, known in (inherited or {}).items()}
         guessed = Guessed(learned, categories or {})
         with explaining_text(scan):
             design = Design(formula, schema, guessed)
-            for name in options.given().values():
+            for name in given.values():
                 if isinstance(name, str) and schema.get(name) == pl.String:
                     require_numbers(name, schema[name])
         for node in names_on_right(text):
@@ -151,7 +157,7 @@ class Specification:
                     f"levels names '{name}', which is not a factor{suggestion(name, factors)}"
                 )
         if guessed.is_needed:
-            names = options.attach(options.template(schema))[1]
+            names = options.attach(pl.LazyFrame(schema=options.input_dtypes(schema)))[1]
             learner = Learner(
                 learned,
                 categories or {},
@@ -162,13 +168,17 @@ class Specification:
                 is_hasty,
             )
             design = Design(formula, schema, learner)
-        terms, spanning_rows = design.term_names(), options.spanning_rows(schema)
-        return cls(formula, design.coding, terms, learned, by, options, spanning_rows)
+        computed = {
+            name: Computed(value, options.input_dtypes(schema))
+            for name, value in given.items()
+            if isinstance(value, pl.Expr)
+        }
+        return cls(formula, design.coding, design.term_names(), learned, by, options, computed)
 
     def require_row_wise(self) -> None:
         """Refuses to go beyond the fitted rows with an option that was computed from them all."""
-        for name in self.spanning_rows:
-            if name in self.options.given():
+        for name, option in self.computed.items():
+            if name in self.options.given() and not option.is_row_wise:
                 raise ValueError(
                     f"the expression for {name} looks at other rows, as a mean or a shift does, so "
                     "it would mean something else on new ones; add it to the data as a column, "

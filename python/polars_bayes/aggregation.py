@@ -16,7 +16,7 @@ from polars_bayes.formula import Design, Formula, FormulaError, expand, logic, u
 from polars_bayes.formula.algebra import names_on_right
 from polars_bayes.formula.coding import has_margin
 from polars_bayes.formula.design import as_float
-from polars_bayes.formula.learning import BASES, Remembered
+from polars_bayes.formula.learning import Remembered
 from polars_bayes.priors import Flat, Prior
 
 
@@ -67,7 +67,7 @@ def coefficients(
     basis = inherited_basis(
         prior, formula, {"weights": weights, "counts": counts, "offset": offset}
     )
-    inherited = {kind: known for kind, known in (basis or {}).items() if kind in BASES}
+    inherited = {kind: known for kind, known in (basis or {}).items() if kind != "levels"}
     design = Design(expanded, None, Remembered(inherited))
     assert design.response is not None
     terms, response = design.term_names(), as_float(design.response)
@@ -76,7 +76,7 @@ def coefficients(
     def per_row(value: IntoValue | None, argument: str) -> tuple[str, pl.Expr] | None:
         if value is None:
             return None
-        source = Input.of(value, argument)
+        source = Input.of(value, argument)._replace(is_measure=True)
         if isinstance(value, str):
             return source.label, untyped.number(value, (pl.Duration,), source.label)
         # `when` repeats a single value down the rows.

@@ -1,8 +1,8 @@
 """R's model formulas, compiled to Polars expressions and never evaluated as Python.
 
 Text becomes a tree (`syntax`), the tree becomes terms (`algebra`), their variables become
-expressions (`variables`) with levels and bases from the data (`learning`), and together they
-describe a design matrix that is never built (`design`).
+expressions (`variables`) with levels and bases from the data (`learning`), and together with the
+`coding` of their factors they describe a design matrix that is never built (`design`).
 """
 
 from polars_bayes.formula.algebra import MAX_TERMS, Formula, expand

@@ -11,7 +11,6 @@ from typing import Any, TypeAlias
 import numpy as np
 import polars as pl
 
-from polars_bayes._keys import is_categorical
 from polars_bayes.formula import logic, times
 from polars_bayes.formula.algebra import MAX_TERMS, too_many_terms
 from polars_bayes.formula.factor_calls import FactorCall
@@ -27,6 +26,7 @@ Learned: TypeAlias = dict[str, dict[str, Any]]
 #: The kinds that are computed from every row, and that a later row therefore cannot confirm.
 BASES = ("statistics", "scales", "polynomials")
 
+_FACTOR_DTYPES = (pl.String, pl.Categorical, pl.Enum, pl.Boolean)
 _PREVIEW_ROWS = 20_000
 
 #: The relative difference between two bases that rounding can explain.
@@ -83,7 +83,7 @@ class _FromSchema(Remembered):
 
     def is_factor(self, key: str, dtype: pl.DataType) -> bool:
         is_declared = key in map(quoted, self.categories) or self.knows("levels", key)
-        return is_declared or is_categorical(dtype) or dtype == pl.Boolean
+        return is_declared or isinstance(dtype, _FACTOR_DTYPES)
 
     def is_constant(self, name: str, *, is_column: bool) -> bool:
         if not is_column:

@@ -14,7 +14,6 @@ from fractions import Fraction
 from typing import NamedTuple, TypeAlias
 
 import numpy as np
-import numpy.typing as npt
 import polars as pl
 
 from polars_bayes._queries import Query
@@ -90,33 +89,37 @@ class Sample:
         if not sums["n"] > 0:
             raise ValueError(f"{self.key} has no usable rows to be learned from")
         low, high, mean = smallest["low"], largest["high"], sums["total"] / sums["n"]
-        if not math.isfinite(mean + (high - low) * (high - low)):
+        if not math.isfinite(mean + (high - low) * (high - low) * sums["n"]):
             raise ValueError(f"{self.key} needs values whose squares are finite")
         steps = round((mean - low) / (high - low) * _CENTRES) if low < high else 0
         centre = low + (high - low) * steps / _CENTRES
         return _Extent(low, high, centre, sums["rows"], largest["count"])
 
-    def _sums(self, terms: Sequence[pl.Expr], bound: float) -> list[Fraction]:
-        """The sum of each term over the rows, given a `bound` on the size of all of them."""
-        unit = Fraction(2) ** max(math.frexp(bound)[1] - _BITS, -1000)
-        columns = {
-            str(index): (term * float(1 / unit)).cast(pl.Int64, strict=False).cast(pl.Int128).sum()
-            for index, term in enumerate(terms)
-        }
-        parts = self._run(lambda frame: frame.select(**columns))
-        return [sum(part) * unit for part in parts.iter_columns()]
+    def _sums(self, terms: Sequence[tuple[pl.Expr, float]]) -> list[Fraction]:
+        """The sum of each term over the rows, given a bound on its size."""
+        columns, units = [], []
+        for index, (term, bound) in enumerate(terms):
+            unit = 2.0 ** max(math.frexp(bound)[1] - _BITS, -1022)
+            # The bound rules out overflow, so the cast need not check for it.
+            whole = (term * (1 / unit)).cast(pl.Int64, wrap_numerical=True)
+            columns.append(whole.cast(pl.Int128).sum().alias(str(index)))
+            units.append(Fraction(unit))
+        parts = self._run(lambda frame: frame.select(columns))
+        return [sum(part) * unit for part, unit in zip(parts.iter_columns(), units, strict=True)]
 
     @functools.cached_property
     def moments(self) -> Moments:
         low, high, centre, rows, largest_count = self._extent
-        width = 2.0 ** max(math.frexp(high - low)[1], -1000)
-        deviation = (_X - centre) * (1 / width)
-        terms = [self._counted(deviation), self._counted(deviation * deviation)]
-        counts = [] if self.counts is None else [_COUNT]
-        total, squares, *counted = self._sums([*terms, *counts], largest_count)
+        deviation, width = _X - centre, high - low
+        sums = [
+            (self._counted(deviation), width * largest_count),
+            (self._counted(deviation * deviation), width * width * largest_count),
+            *([] if self.counts is None else [(_COUNT, largest_count)]),
+        ]
+        total, squares, *counted = self._sums(sums)
         n = counted[0] if counted else Fraction(rows)
-        mean = Fraction(centre) + total / n * Fraction(width)
-        return Moments(float(n), float(mean), float(squares - total * total / n) * width * width)
+        mean = Fraction(centre) + total / n
+        return Moments(float(n), float(mean), float(squares - total * total / n))
 
     def statistic(self, name: str) -> float:
         if name in ("min", "max"):
@@ -155,32 +158,33 @@ class Sample:
 
         They are in the standardised values.
         """
-        mean, sd = self.scale(centred=True)
-        z, ends = (_X - mean) / sd, (np.array(self._extent[:2]) - mean) / sd
         found, earlier, current = [], np.zeros(1), np.ones(1)
         norm, earlier_norm, moment = self.moments.n, math.inf, 0.0
-        for _ in range(degree):
+        for power in range(1, degree + 1):
             carried = earlier * (norm / earlier_norm)
             following = np.polysub(np.polymul([1.0, -moment / norm], current), carried)
             earlier, current, earlier_norm = current, following, norm
-            norm, moment = self._norm_and_moment(current, z, ends)
+            norm, moment = self._norm_and_moment(current.tolist(), has_moment=power < degree)
             if not norm > 1e-18 * earlier_norm:
                 raise ValueError(f"{self.key} needs more than {degree} different values")
             found.append((current / math.sqrt(norm)).tolist())
         return found
 
-    def _norm_and_moment(
-        self, polynomial: npt.NDArray[np.float64], z: pl.Expr, ends: npt.NDArray[np.float64]
-    ) -> tuple[float, float]:
-        """The sums of p(z)² and z p(z)², where z lies between the two `ends`."""
-        square = self._counted(horner(polynomial.tolist(), z) ** 2)
-        reach = float(np.abs(ends).max())
-        terms = [square, square * z * (1 / reach)]
-        across = np.polyval(polynomial, np.linspace(ends[0], ends[1], 256))
-        bound = 2 * float(np.abs(across).max()) ** 2 * self._extent.largest_count
-        norm, moment = self._sums(terms, bound)
-        if norm < bound * self._extent.rows / 2**_SPARE_BITS:
+    def _norm_and_moment(self, polynomial: list[float], *, has_moment: bool) -> tuple[float, float]:
+        """The sums of p(z)² and, if it is wanted, of z p(z)², over the standardised values z."""
+        (mean, sd), extent = self.scale(centred=True), self._extent
+        z, low, high = (_X - mean) / sd, (extent.low - mean) / sd, (extent.high - mean) / sd
+        square = self._counted(horner(polynomial, z) ** 2)
+
+        def sums(bound: float) -> list[Fraction]:
+            moment = [(square * z, bound * max(-low, high))] if has_moment else []
+            return self._sums([(square, bound), *moment])
+
+        largest = float(np.abs(np.polyval(polynomial, np.linspace(low, high, 256))).max())
+        bound = 2 * largest**2 * extent.largest_count
+        norm, *moment = sums(bound)
+        if norm < bound * extent.rows / 2**_SPARE_BITS:
             # The polynomial is large only where there are few rows or none, as beside an outlier.
-            largest = self._run(lambda frame: frame.select(square.abs().max())).max().item()
-            norm, moment = self._sums(terms, 2 * largest)
-        return float(norm), float(moment) * reach
+            peaks = self._run(lambda frame: frame.select(square.abs().max()))
+            norm, *moment = sums(2 * peaks.max().item())
+        return float(norm), float(sum(moment))

@@ -111,7 +111,7 @@ def _parse(name: str, texts: pl.Series) -> pl.Series:
                 f"column '{name}' holds {text!r}, which as.numeric() cannot read as a number; "
                 "replace it, or make it null"
             )
-    return numbers
+    return numbers.fill_nan(None)
 
 
 def parsed(name: str) -> pl.Expr:

@@ -41,6 +41,7 @@ class FormulaError(ValueError):
         )
 
 
+@functools.lru_cache(maxsize=4096)
 def quoted(name: str) -> str:
     """A column name as a formula must spell it."""
     if name != "." and re.fullmatch(_NAME, name):

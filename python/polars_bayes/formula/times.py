@@ -53,9 +53,9 @@ def split(name: str, dtype: pl.DataType, kind: str) -> Split:
     return Split((ticks // per_unit).cast(pl.Float64), (ticks % per_unit) / per_unit)
 
 
-def number(name: str, dtype: pl.DataType) -> pl.Expr:
-    """A column of dates, times or durations in its own unit."""
-    kind = kind_of(dtype)
+def number(name: str, dtype: pl.DataType, kind: str | None = None) -> pl.Expr:
+    """A column of dates, times or durations in the unit of `kind`, or else in its own."""
+    kind = kind or kind_of(dtype)
     assert kind is not None
     whole, fraction = split(name, dtype, kind)
     return whole + fraction

@@ -17,16 +17,22 @@ from polars_bayes.formula import times
 _SELECTORS = {pl.Date: cs.date, pl.Datetime: cs.datetime, pl.Duration: cs.duration}
 
 
-def _time_as_number(values: pl.Series) -> pl.Series:
-    return values.to_frame("time").select(times.number("time", values.dtype)).to_series()
+def _time_as_number(name: str, kind: str | None, values: pl.Series) -> pl.Series:
+    return values.to_frame(name).select(times.number(name, values.dtype, kind)).to_series()
 
 
 @functools.lru_cache(maxsize=4096)
-def number(name: str, time_types: tuple[type[pl.DataType], ...], label: str = "") -> pl.Expr:
-    """The column as Float64. It must be numeric, Boolean or one of `time_types`."""
+def number(
+    name: str, time_types: tuple[type[pl.DataType], ...], label: str = "", kind: str | None = None
+) -> pl.Expr:
+    """The column as Float64. It must be numeric, Boolean or one of `time_types`.
+
+    Times are in the unit of `kind`, if a learned prior has fixed it.
+    """
     named = cs.by_name(name)
     is_time = functools.reduce(cs.Selector.__or__, (_SELECTORS[own]() for own in time_types))
-    converted = (named & is_time).map_batches(_time_as_number, pl.Float64, is_elementwise=True)
+    convert = functools.partial(_time_as_number, name, kind)
+    converted = (named & is_time).map_batches(convert, pl.Float64, is_elementwise=True)
     values = pl.coalesce(converted, named - is_time)
     # The plugin refuses a wrong dtype when it is asked for its own, and so need never run.
     checked = usable([Input(values, label or f"column '{name}'")])[0]

@@ -113,7 +113,7 @@ class Compiler:
             return self.number(self.bounded(node))
         if self.schema is None:
             return untyped.number(node.text, (pl.Duration,))
-        if (dtype := self.dtype(node)) != pl.Duration:
+        if isinstance(dtype := self.dtype(node), pl.Date | pl.Datetime):
             require_numbers(node.text, dtype)
         return self.column(node)
 
@@ -125,12 +125,14 @@ class Compiler:
 
     def column(self, node: Node) -> str | pl.Expr:
         """A column as numbers; by name if it is plain."""
+        dtype = self.dtype(node)
+        kind = self.memory.time_kind(node.text, dtype)
         if self.schema is None:
             dates = (pl.Date,) if self.has_one_column else ()
-            return untyped.number(node.text, (*dates, pl.Datetime, pl.Duration))
-        if (time := self.time(node)) is not None:
+            return untyped.number(node.text, (*dates, pl.Datetime, pl.Duration), kind=kind)
+        if kind and (time := self.time(node)):
             return time.whole + time.fraction
-        require_numbers(node.text, self.dtype(node))
+        require_numbers(node.text, dtype)
         self.columns[node.text] = None
         return node.text
 
