@@ -257,6 +257,26 @@ def test_values_that_overflow_are_refused():
 
 
 @pytest.mark.parametrize(
+    ("y", "options"),
+    [
+        ("t", {}),
+        ("t ~ x", {}),
+        ("t", {"se": "s"}),
+        ("t", {"n": "two", "sd": "s"}),
+        ("y", {"family": "gamma", "exposure": "t"}),
+    ],
+    ids=str,
+)
+def test_a_duration_is_learned_in_seconds(y, options):
+    noise = np.random.default_rng(7).integers(1, 40, 60)
+    seconds = flawed_frame(1).with_columns(t=pl.col("g") * 4 + noise, s=pl.lit(3))
+    durations = seconds.with_columns(t=pl.duration(seconds="t"), s=pl.duration(seconds="s"))
+    assert repr(pb.learn_prior(durations, y, by="g", **options)) == repr(
+        pb.learn_prior(seconds, y, by="g", **options)
+    )
+
+
+@pytest.mark.parametrize(
     ("y", "options", "message"),
     [
         ("zero", {"family": "beta"}, "same outcome"),

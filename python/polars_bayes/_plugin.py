@@ -13,6 +13,7 @@ from polars_bayes import _core
 from polars_bayes._arguments import IntoValue, expression, label
 
 _LIBRARY = Path(_core.__file__).resolve()
+_NULL = pl.lit(None)
 
 Domain: TypeAlias = Literal["real", "positive", "non_negative", "whole", "binary", "proportion"]
 
@@ -41,9 +42,9 @@ class Input(NamedTuple):
 
     def dtype_alone(self) -> Input:
         """One value of this input's dtype, which shows it to the plugin at no cost."""
-        if self.expr.meta.has_multiple_outputs():
-            return self._replace(expr=self.expr.first())
-        return self._replace(expr=pl.lit(None).cast(pl.dtype_of(self.expr)))
+        has_several = self.expr.meta.has_multiple_outputs()
+        value = self.expr.first() if has_several else _NULL.cast(pl.dtype_of(self.expr))
+        return Input(value, self.label, is_measure=self.is_measure)
 
 
 def call(function: str, arguments: Sequence[pl.Expr], **kwargs: Any) -> pl.Expr:

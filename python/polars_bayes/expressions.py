@@ -10,10 +10,10 @@ from polars_bayes._arguments import IntoColumn, IntoValue, expression, label, pr
 from polars_bayes._matching import likelihood_of, scalar_parameters
 from polars_bayes._plugin import MAY_RAISE, Domain, Input, add_parameter, call, call_checked, usable
 from polars_bayes._suitability import require_suited, require_suited_to_table
-from polars_bayes.priors import Beta, Flat, Likelihood, Normal, Prior
+from polars_bayes.priors import Flat, Likelihood, Normal, Prior
 
 _FLAT = Flat()
-_JEFFREYS = Beta(0.5, 0.5)
+_JEFFREYS = {"family": "beta_binomial", "constants": {"alpha": 0.5, "beta": 0.5}, "columns": []}
 
 
 def posterior(
@@ -38,7 +38,7 @@ def posterior(
     >>> df.select(pb.posterior("y", pb.Normal(0, 1, sigma=1))).unnest("y").row(0)[:3]
     (3, 1.5, 0.5)
     """
-    boolean_prior = _described(_JEFFREYS, [], per_group=True) if prior is None else None
+    boolean_prior = _JEFFREYS if prior is None else None
     prior = _FLAT if prior is None else prior
     likelihood = _one_parameter_likelihood(prior)
     options = {"weights": weights, "counts": counts, "trials": trials, "exposure": exposure}
@@ -194,7 +194,9 @@ def _described(
 
 def query(column: IntoColumn, question: str, value: IntoValue, argument: str) -> pl.Expr:
     source = Input.of(value, argument)
-    arguments = [expression(column, "column"), source.expr, MAY_RAISE]
+    arguments = [expression(column, "column"), source.expr]
+    if question == "quantile" and isinstance(value, IntoColumn):
+        arguments.append(MAY_RAISE)
     return call("query", arguments, question=question, label=source.label)
 
 

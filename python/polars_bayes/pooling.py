@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Collection, Iterable
-from typing import Any, Literal, NoReturn, cast
+from typing import Literal, NoReturn
 
 import numpy as np
 import polars as pl
@@ -181,8 +181,7 @@ def _account_for(
     spoiled: Spoiled, source: Source, specification: Specification, labels: dict[str, str]
 ) -> None:
     """Raises, unless every group that is not finite has a standard error of zero or infinity."""
-    attached, rows, names = specification.rows(cast(Any, source))
-    source = as_source(attached)
+    source, rows, names = specification.rows(source)
     design, se = rows.design, names.get("sigma")
     is_used = usable_rows(design.columns, names)
     for option, value in specification.options.given().items():
