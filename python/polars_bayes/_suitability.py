@@ -119,4 +119,4 @@ def _require_same_units(prior: Prior, training: Training, used: Mapping[str, str
     for name, reason in reasons.items():
         if (name in learned) != (name in used):
             then, now = ("with", "without") if name in learned else ("without", "with")
-            raise unsuited(prior, f"{then} {name} and is used {now}, but {reason}")
+            raise unsuited(prior, f"{then} {name}, but is used {now} {name} here ({reason})")
