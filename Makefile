@@ -8,7 +8,7 @@ DEMO := $(BUILD)/demo/bin
 WHEELS := $(BUILD)/wheels
 
 .NOTPARALLEL:
-.PHONY: demo test lint bench bench-python bench-core bench-quick bench-scale wheel develop
+.PHONY: demo test lint bench bench-python bench-core bench-quick bench-scale wheel develop notices
 
 demo: wheel $(BUILD)/demo/ready
 	$(DEMO)/pip install --quiet --force-reinstall --no-deps $(WHEELS)/*.whl
@@ -48,6 +48,10 @@ wheel: $(BUILD)/build.ready
 
 develop: $(BUILD)/build.ready
 	VIRTUAL_ENV=$(BUILD)/dev $(DEV)/maturin develop --release --locked
+
+# The licences of the crates inside the wheel. Run it whenever Cargo.lock changes.
+notices:
+	$(PYTHON) scripts/notices.py
 
 # An environment, with a pip new enough for dependency groups.
 .PRECIOUS: $(BUILD)/%/bin/pip
