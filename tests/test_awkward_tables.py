@@ -1,14 +1,17 @@
 """Seeded property tests: tables as users really hold them give the answers of clean arrays."""
 
+import dis
 import math
+import re
 
 import numpy as np
 import polars as pl
 import polars_bayes as pb
+import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 from scipy import stats
-from support import ENGINES, REFUSED, SUMMARY, close, dense_posterior, design, same, values
+from support import ENGINES, SUMMARY, close, dense_posterior, design, same, values
 
 seeded = settings(
     derandomize=True,
@@ -172,11 +175,39 @@ def test_regressions(table, is_lazy):
         close(ours.sort().to_numpy(), theirs.sort().to_numpy(), rtol=1e-7, atol=1e-12)
 
 
+#: Why there may be nothing to learn from a table. Some of these come from the core.
+CAUSES = re.compile(
+    "at least 3 groups|no usable rows|different values|needs more usable rows|collinear"
+)
+
+
 def outcome(call):
+    """The result, or else the error, which must be one that we raised on purpose."""
     try:
         return call()
-    except REFUSED as error:
-        return type(error)
+    except (ValueError, TypeError) as error:
+        last = error.__traceback__
+        while last.tb_next:
+            last = last.tb_next
+        assert last.tb_frame.f_globals["__name__"].startswith("polars_bayes."), error
+        is_raised_here = dis.opname[last.tb_frame.f_code.co_code[last.tb_lasti]] == "RAISE_VARARGS"
+        assert is_raised_here or CAUSES.search(str(error)), error
+        return error
+
+
+def cause(error):
+    """Which of the causes that these tables can have a message names."""
+    found = CAUSES.search(str(error))
+    assert found, error
+    return found[0]
+
+
+def test_an_accident_is_not_a_refusal():
+    fit = pb.lmb("y ~ 1", {"y": [1, 2, 4]})
+    assert isinstance(outcome(lambda: fit.summary(level=2)), ValueError)
+    for accident in (lambda: int("x"), lambda: pb._arguments.require_columns(None, [])):
+        with pytest.raises(AssertionError):
+            outcome(accident)
 
 
 @seeded
@@ -201,8 +232,9 @@ def test_calls_that_learn_from_the_data(table, kind):
 
     ours = outcome(lambda: learn(table.held, table.g, table.y, table.x, table.w))
     truth = outcome(lambda: learn(table.clean, "g", "y", "x", "w"))
-    if isinstance(truth, type):
-        assert ours is truth is ValueError
+    if isinstance(truth, Exception):
+        assert isinstance(truth, ValueError) and isinstance(ours, ValueError)
+        assert cause(ours) == cause(truth)
     else:
         close(ours, truth, rtol=1e-3, atol=1e-9)
 
@@ -254,6 +286,7 @@ PIECES = [
 def test_any_formula_fits_or_is_refused_in_words(pieces):
     df = pl.DataFrame({"y": [1.0, 3, 2, 7, 5], "x": [1, 2, 4, 8, 9], "f": list("ababa")})
     found = outcome(lambda: pb.lmb("y ~ " + "".join(pieces), df, pb.Normal(0, 1, sigma=1)))
-    assert (
-        found in (pb.FormulaError, ValueError, TypeError) or found.summary()["sd"].is_finite().all()
-    )
+    if not isinstance(found, Exception):
+        assert found.summary()["sd"].is_finite().all()
+    elif not isinstance(found, pb.FormulaError):
+        assert re.search(r"\b[xyf]\b|\w\(.*\)|formula", str(found)), found
