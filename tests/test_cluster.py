@@ -171,3 +171,8 @@ except KeyboardInterrupt as interruption:
     print("cancelled")
 """
     assert run_python(code).strip() == "cancelled"
+
+
+def test_an_unused_column_is_not_converted(client, df):
+    part = df.to_pandas().assign(notes=[1, "a"] * 3000)
+    assert_one_fit(pb.lmb_dask(FORMULA, [part[:99], part[99:]], client=client), df)

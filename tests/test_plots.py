@@ -119,3 +119,35 @@ def test_a_wrong_argument_gets_its_cause(call, message):
     df = regression_frame(80)
     with pytest.raises((TypeError, ValueError), match=message):
         call(df, pb.lmb("y ~ x", df, by="f"), df.group_by("f").agg(pb.posterior("y")))
+
+
+@pytest.fixture
+def uneven():
+    """An ordinary group, one fitted exactly, and one with no usable row."""
+    return pl.DataFrame({"g": list("aaabbbc"), "y": [1.0, 2, 4, 5, 5, 5, None]})
+
+
+@pytest.mark.xfail(strict=True, reason="an exact fit still has an interval of no width")
+def test_groups_with_no_interval_or_no_answer(uneven):
+    fit = pb.lmb("y ~ 1", uneven, by="g")
+    table = drawn(pb.plot_groups(fit))
+    assert table["label"].to_list() == ["b", "a"]
+    assert table["lower"].is_null().to_list() == [True, False]
+    assert drawn(pb.plot_predictive_check(fit, uneven, seed=1))["x"].is_finite().all()
+    assert drawn(pb.plot_groups(pb.lmb("y ~ 1", uneven.tail(1), by="g"))).is_empty()
+
+    exact = pb.lmb("y ~ 1", uneven.filter(g="b"))
+    assert drawn(pb.plot_coefficients(exact)).select("mean", "upper").row(0) == (5, None)
+    with pytest.raises(ValueError, match="group with no interval"):
+        pb.plot_predictive_check(exact, uneven)
+
+
+@pytest.mark.parametrize("by", [None, "site"])
+def test_arms_with_no_interval_or_no_answer(uneven, by):
+    table = uneven.group_by("g").agg(pb.posterior("y"), raw=pl.col("y").mean(), site=1)
+    curves = drawn(pb.plot_arms(table, "y", arm="g", by=by))
+    assert curves.filter(pl.col("density").is_null()).select("arm", "x").rows() == [("b", 5)]
+    assert set(curves.drop_nulls()["arm"]) == {"a"}
+    assert drawn(pb.plot_shrinkage(table, "y", raw="raw"))["n"].to_list() == [3, 3]
+    assert drawn(pb.plot_arms(table.filter(g="c"), "y", arm="g", by=by)).is_empty()
+    pb.plot_shrinkage(table.filter(g="c"), "y", raw="raw").to_json()

@@ -21,6 +21,7 @@ from polars_bayes._sources import (
     Passes,
     Source,
     Stream,
+    Wrapped,
     no_rows_left,
     schema_on_demand,
 )
@@ -82,7 +83,10 @@ def as_source(data: IntoFrame, argument: str = "data") -> Source:
 def _of_lazy_frame(frame: pl.LazyFrame, argument: str) -> Source:
     with explaining_panics(argument):
         # The plan is all that tells a scan of files from one of an Arrow stream or a generator.
-        if "PYTHON SCAN" in frame.explain(optimized=False):
+        plan = frame.explain(optimized=False)
+        if plan.startswith("DF ["):
+            return Wrapped(frame, argument)
+        if "PYTHON SCAN" in plan:
             return Stream(frame, itertools.repeat(frame), Passes(), argument)
         return Lazy(frame, argument)
 
@@ -128,16 +132,11 @@ def read_ahead(
 def resumed(start: list[_Batch], rest: Iterator[_Batch]) -> Iterator[_Batch]:
     """All the batches. Each is removed from `start` as it is given, which frees its memory."""
     start.reverse()
-    while start:
-        yield start.pop()
-    yield from rest
+    return itertools.chain((start.pop() for _ in range(len(start))), rest)
 
 
-def as_frame(data: IntoFrame, argument: str = "data") -> pl.DataFrame | pl.LazyFrame:
-    if isinstance(data, pl.DataFrame | pl.LazyFrame):
-        return data
-    source = as_source(data, argument)
-    return source.collect(source.schema)
+def as_frame(data: IntoFrame, argument: str = "data") -> Any:
+    return as_source(data, argument)
 
 
 def schema_of(frame: Frame | Source) -> Mapping[str, pl.DataType]:

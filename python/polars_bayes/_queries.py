@@ -41,15 +41,18 @@ def batches_of(query: pl.LazyFrame, rows: int, argument: str) -> Batches:
 
     `collect_batches` would not do: after a panic its batches just end, as if they were all.
     """
-    # Batches, and then an error or None for the end. Polars reads one batch ahead of the caller.
+    # Batches, and then an error or None for the end.
     messages: queue.SimpleQueue[pl.DataFrame | BaseException | None] = queue.SimpleQueue()
+    # Whether to stop. Each batch waits here until the caller is done with the last.
     replies: queue.SimpleQueue[bool] = queue.SimpleQueue()
+    replies.put(False)
 
     def deliver(batch: pl.DataFrame) -> bool:
-        messages.put(batch)
         should_stop = replies.get()
         if should_stop:
             replies.put(True)  # Polars may deliver once more.
+        else:
+            messages.put(batch)
         return should_stop
 
     def read() -> None:
@@ -69,9 +72,9 @@ def batches_of(query: pl.LazyFrame, rows: int, argument: str) -> Batches:
     reader.start()
     try:
         while isinstance(message := receive(), pl.DataFrame):
-            replies.put(False)
             is_empty = False
             yield message
+            replies.put(False)
     finally:
         replies.put(True)
         reader.join(_STOP_SECONDS)

@@ -6,7 +6,7 @@ import contextlib
 import functools
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, cast
+from typing import Any
 
 import polars as pl
 
@@ -17,11 +17,11 @@ from polars_bayes._groups import Groups
 from polars_bayes._model import Options, Specification, usable_rows
 from polars_bayes._queries import Query
 from polars_bayes._rows import UnseenLevelError
-from polars_bayes._sources import Eager, Queryable, Source, Stream, slices
-from polars_bayes.formula.learning import Learned
+from polars_bayes._sources import Eager, Partitioned, SecondPassError, Source, Stream, slices
+from polars_bayes.formula.learning import BASES, Learned
 
 #: How much of a stream is kept in memory, to learn levels and bases without a second pass.
-HELD_BYTES = 1 << 28
+HELD_BYTES = 1 << 27
 
 
 def summarised(
@@ -36,8 +36,12 @@ def summarised(
 ) -> tuple[Specification, Groups]:
     """The model and its statistics. `vet` may refuse the terms before the data is read."""
     source = as_source(data)
-    request = Request(formula, source, by, options, levels, vet, inherited or {})
-    return _of_stream(request, source) if isinstance(source, Stream) else _of_table(request, source)
+    request = _Request(formula, source, by, options, levels, vet, inherited or {})
+    if isinstance(source, Stream):
+        return _of_stream(request, source)
+    if isinstance(source, Partitioned):
+        return _in_full_passes(request, source)
+    return _of_table(request, source)
 
 
 class _RowsNeededError(Exception):
@@ -45,11 +49,11 @@ class _RowsNeededError(Exception):
 
 
 @dataclass
-class Request:
+class _Request:
     """A model to fit to `source`, whose levels and bases are not yet known."""
 
     formula: str
-    source: Queryable
+    source: Source
     by: tuple[str, ...]
     options: Options
     levels: Mapping[str, Sequence[Any]] | None
@@ -60,7 +64,7 @@ class Request:
         """The columns that the model reads, once `specify` has been tried."""
         return self.source.columns_for([*self.by, *self.options.given().values()])
 
-    def specify(self, rows: Queryable | None, *, is_hasty: bool = False) -> Specification:
+    def specify(self, rows: Source | None, *, is_hasty: bool = False) -> Specification:
         """The model, with its levels and bases learned from `rows`."""
 
         def scan(query: Query) -> pl.DataFrame:
@@ -83,7 +87,7 @@ class Request:
         return specification
 
 
-def _of_table(request: Request, table: Source) -> tuple[Specification, Groups]:
+def _of_table(request: _Request, table: Source) -> tuple[Specification, Groups]:
     """The first rows usually hold every level, which spares a pass. If not, it is made."""
     hasty = None
     with contextlib.suppress(ValueError):
@@ -91,11 +95,15 @@ def _of_table(request: Request, table: Source) -> tuple[Specification, Groups]:
     if hasty is not None:
         with contextlib.suppress(UnseenLevelError):
             return hasty, accumulate(hasty, table)
-    specification = request.specify(table)
-    return specification, accumulate(specification, table)
+    return _in_full_passes(request, table)
 
 
-def _of_stream(request: Request, stream: Stream) -> tuple[Specification, Groups]:
+def _in_full_passes(request: _Request, source: Source) -> tuple[Specification, Groups]:
+    specification = request.specify(source)
+    return specification, accumulate(specification, source)
+
+
+def _of_stream(request: _Request, stream: Source) -> tuple[Specification, Groups]:
     """One pass if at all possible, since the stream may not allow another."""
     try:
         specification = request.specify(None)
@@ -104,41 +112,52 @@ def _of_stream(request: Request, stream: Stream) -> tuple[Specification, Groups]
     else:
         return specification, accumulate(specification, stream)
 
-    attached, options = request.options.attach(cast(Any, stream))
+    attached, options = request.options.attach(stream)
     names = list(dict.fromkeys([*request.columns(), *options.values()]))
-    batches = as_source(attached).batches(names, batch_rows(len(names)))
+    batches = attached.batches(names, batch_rows(len(names)))
     with contextlib.closing(batches):
         start, has_ended = read_ahead(batches, HELD_BYTES, pl.DataFrame.estimated_size)
         if has_ended:
             return _of_table(request, Eager(pl.concat(start), stream.argument))
-        if (hasty := _specified_by_start(request, start)) is not None:
+        hasty = refusal = None
+        try:
+            hasty = request.specify(Eager(pl.concat(start), stream.argument))
+        except ValueError as error:
+            refusal = str(error)
+        whole = resumed(start, batches)
+        if hasty is not None and not _has_new_basis(hasty, request.inherited):
             with contextlib.suppress(UnseenLevelError):
-                return hasty, accumulate(hasty, stream, resumed(start, batches))
+                return hasty, accumulate(hasty, stream, whole)
         # The pass is finished, so that the next can be checked against its number of rows.
-        for _ in resumed(start, batches):
+        for _ in whole:
             pass
-    specification = request.specify(stream)
-    return specification, accumulate(specification, stream)
-
-
-def _specified_by_start(request: Request, start: list[pl.DataFrame]) -> Specification | None:
-    """The model, if it learns only levels: a later row can disprove those, but not a basis."""
     try:
-        specification = request.specify(Eager(pl.concat(start), request.source.argument))
-    except ValueError:
-        return None
-    for kind, known in specification.learned.items():
-        if kind != "levels" and known != request.inherited.get(kind, {}):
-            return None
-    return specification
+        return _in_full_passes(request, stream)
+    except SecondPassError as error:
+        if refusal is None:
+            raise
+        raise ValueError(
+            f"{refusal}\nThat is so of the first rows. To judge all, {error}"
+        ) from None
+
+
+def _has_new_basis(specification: Specification, inherited: Learned) -> bool:
+    """A later row can disprove the levels learned from the first rows, but not a basis."""
+    return any(specification.learned.get(kind, {}) != inherited.get(kind, {}) for kind in BASES)
 
 
 def accumulate(
     specification: Specification, data: IntoFrame, begun: Iterable[pl.DataFrame] | None = None
 ) -> Groups:
     """The statistics of `data`, read in batches: from a new pass, or from one already `begun`."""
-    attached, rows, options = specification.rows(cast(Any, as_source(data)))
-    source = as_source(attached)
+    source = as_source(data)
+
+    def merged(parts: Sequence[Groups]) -> Groups:
+        return Groups.merged(parts, specification.by)
+
+    if isinstance(source, Partitioned):
+        return source.reduced(functools.partial(accumulate, specification), merged)
+    source, rows, options = specification.rows(source)
     require_columns(specification.by, source.schema)
     needed = list(dict.fromkeys([*specification.by, *rows.design.columns, *options.values()]))
     is_usable = usable_rows(rows.design.columns, options) if rows.design.factors else None
@@ -146,9 +165,6 @@ def accumulate(
     def summarise(batch: pl.DataFrame) -> Groups:
         keys = _keys.keys_of(batch, specification.by)
         return Groups.of(rows.spec, rows.evaluate(batch, is_usable), keys)
-
-    def merge(total: Groups, part: Groups) -> Groups:
-        return Groups.merged([total, part], specification.by)
 
     loaded = len(needed) if source.height is None else 0
     size = batch_rows(loaded + rows.computed, len(rows.spec["terms"]) + 1)
@@ -162,4 +178,4 @@ def accumulate(
         contextlib.closing(batches),
         contextlib.closing(with_progress(batches, source.height)) as shown,
     ):
-        return functools.reduce(merge, map(summarise, shown))
+        return functools.reduce(lambda total, part: merged([total, part]), map(summarise, shown))

@@ -53,8 +53,11 @@ def schema_on_demand(frame: pl.DataFrame | pl.LazyFrame) -> OnDemand[pl.DataType
     return OnDemand(dtypes, dtypes.__getitem__)
 
 
-class Queryable(ABC):
-    """Rows that a query can be run on, wherever they are."""
+class Source(ABC):
+    """Rows to read. Each pass over them gives all of them, or raises."""
+
+    #: The number of rows, if they are in memory.
+    height: int | None = None
 
     def __init__(
         self, schema: OnDemand[pl.DataType], argument: str, categories: Categories | None = None
@@ -79,23 +82,16 @@ class Queryable(ABC):
         require_columns(names, self.schema)
         return list(dict.fromkeys(names))
 
-
-class Source(Queryable):
-    """Rows to read in this process. Each pass over them gives all of them, or raises."""
-
-    #: The number of rows, if they are in memory.
-    height: int | None = None
-
-    @abstractmethod
     def with_columns(self, expr: pl.Expr) -> Source:
         """These rows with one more column, computed from all of them."""
+        return Eager(self._collect(list(self.schema)).with_columns(expr), self.argument)
 
-    @abstractmethod
     def batches(self, names: Sequence[str], rows: int) -> Batches:
         """One pass in at least one batch of up to `rows`, with at least the columns `names`."""
+        return slices(self._collect(names), rows)
 
-    @abstractmethod
-    def _collect(self, names: Sequence[str]) -> pl.DataFrame: ...
+    def _collect(self, names: Sequence[str]) -> pl.DataFrame:
+        return self.run(lambda frame: _narrowed(frame, names), names)
 
     def collect(self, names: Iterable[str]) -> pl.DataFrame:
         """All rows in memory, with at least the columns `names`."""
@@ -113,19 +109,13 @@ class Eager(Source):
 
     def __init__(self, frame: pl.DataFrame, argument: str) -> None:
         super().__init__(schema_on_demand(frame), argument)
-        self.frame, self.height = frame, frame.height
-
-    def with_columns(self, expr: pl.Expr) -> Source:
-        return Eager(self.frame.with_columns(expr), self.argument)
+        self._frame, self.height = frame, frame.height
 
     def run(self, query: Query, inputs: Iterable[object] = ()) -> pl.DataFrame:
-        return query(self.frame.lazy()).collect(engine="streaming")
-
-    def batches(self, names: Sequence[str], rows: int) -> Batches:
-        return slices(self.frame, rows)
+        return query(self._frame.lazy()).collect(engine="streaming")
 
     def _collect(self, names: Sequence[str]) -> pl.DataFrame:
-        return self.frame
+        return self._frame
 
 
 class Converted(Source):
@@ -147,9 +137,6 @@ class Converted(Source):
 
     def run(self, query: Query, inputs: Iterable[object] = ()) -> pl.DataFrame:
         return query(self._collect(self.columns_for(inputs)).lazy()).collect(engine="streaming")
-
-    def batches(self, names: Sequence[str], rows: int) -> Batches:
-        return slices(self._collect(names), rows)
 
     def _collect(self, names: Sequence[str]) -> pl.DataFrame:
         if not names:
@@ -178,8 +165,22 @@ class Lazy(Source):
     def batches(self, names: Sequence[str], rows: int) -> Batches:
         return batches_of(_narrowed(self._frame, names), rows, self.argument)
 
-    def _collect(self, names: Sequence[str]) -> pl.DataFrame:
-        return result_of(_narrowed(self._frame, names), self.argument)
+
+class Wrapped(Lazy):
+    """A LazyFrame that only wraps a DataFrame, and so needs no thread to stream it."""
+
+    def batches(self, names: Sequence[str], rows: int) -> Batches:
+        return slices(self._frame.collect(engine="in-memory"), rows)
+
+
+class Partitioned(Source):
+    """Rows in parts that are best read where they are."""
+
+    @abstractmethod
+    def reduced(
+        self, summarise: Callable[[Source], _Value], merge: Callable[[list[_Value]], _Value]
+    ) -> _Value:
+        """The summaries of the parts, merged in the order of their rows."""
 
 
 def no_rows_left(argument: str) -> ValueError:
@@ -189,12 +190,8 @@ def no_rows_left(argument: str) -> ValueError:
     )
 
 
-def read_twice(argument: str) -> ValueError:
-    return ValueError(
-        f"{argument} must be read twice, but is a stream that can be read only once or that gave "
-        "other rows the second time. Collect it into a DataFrame, or write it to a file and scan "
-        "that. One pass is enough with every factor's levels in levels= and no scale() or poly()"
-    )
+class SecondPassError(ValueError):
+    """A stream did not give the same rows again."""
 
 
 @dataclass
@@ -249,6 +246,8 @@ class Stream(Source):
 
     def batches(self, names: Sequence[str], rows: int) -> Batches:
         height, query = 0, _narrowed(next(self._scans), names)
+        # A stream's rows are also held by their producer, and again while they are converted.
+        rows = max(rows // 4, 1)
         with contextlib.closing(batches_of(query, rows, self.argument)) as batches:
             for batch in batches:
                 height += batch.height
@@ -262,7 +261,12 @@ class Stream(Source):
 
     def _check_pass(self, height: int) -> None:
         if self._passes.height not in (None, height):
-            raise read_twice(self.argument)
+            raise SecondPassError(
+                f"{self.argument} must be read twice, but is a stream that can be read only once "
+                "or that gave other rows the second time. Collect it into a DataFrame, or write it "
+                "to a file and scan that. One pass is enough if levels= lists the levels of every "
+                "factor, and no term is learned from the data as scale() and poly() are"
+            )
         if not height and not self._passes.may_be_empty:
             raise no_rows_left(self.argument)
         self._passes.height = height

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import itertools
 import math
 from abc import ABC, abstractmethod
@@ -15,10 +16,13 @@ import polars as pl
 
 def is_from(library: str, class_name: str, value: object) -> bool:
     """Whether `value` is of this class of a library that need not be installed."""
-    return any(
-        kind.__name__ == class_name and kind.__module__.partition(".")[0] == library
-        for kind in type(value).__mro__
-    )
+    kind: type = type(value)
+    return (library, class_name) in _ancestry(kind)
+
+
+@functools.lru_cache(maxsize=256)
+def _ancestry(kind: type) -> set[tuple[str, str]]:
+    return {(base.__module__.partition(".")[0], base.__name__) for base in kind.__mro__}
 
 
 #: A column's values, and its categories in order if it has any.
@@ -135,11 +139,19 @@ class ArrowTable(Table):
 
 
 def _from_dictionary(values: Any) -> _Column:
-    if getattr(values.type.value_type, "extension_name", "").startswith("pandas."):
-        return _from_pandas(values.to_pandas())
     chunks = values.chunks or [values.combine_chunks()]
-    listed = pl.concat([pl.Series(chunk.dictionary) for chunk in chunks])
-    return pl.Series(values), listed.drop_nulls().unique(maintain_order=True)
+    listed = [_entries(chunk.dictionary) for chunk in chunks]
+    categories = pl.concat(listed).drop_nulls().unique(maintain_order=True)
+    if categories.dtype == pl.String:
+        listed = [entries.cast(pl.Enum(categories)) for entries in listed]
+    codes = [pl.Series(chunk.indices) for chunk in chunks]
+    return pl.concat(map(pl.Series.gather, listed, codes), rechunk=True), categories
+
+
+def _entries(dictionary: Any) -> pl.Series:
+    if getattr(dictionary.type, "extension_name", None) in ("pandas.interval", "pandas.period"):
+        return pl.Series(list(map(str, dictionary.to_pandas())), dtype=pl.String)
+    return pl.Series(dictionary)
 
 
 class MappingTable(Table):

@@ -3,28 +3,26 @@
 from __future__ import annotations
 
 import contextlib
-import functools
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
-from typing import Any
+from typing import Any, TypeVar
 
 import polars as pl
 
-from polars_bayes import _keys
 from polars_bayes._arguments import IntoKeys, key_names, optional_module
-from polars_bayes._groups import Groups
-from polars_bayes._matching import core_prior, require_regression, sigma_column
-from polars_bayes._model import Options, Specification
+from polars_bayes._matching import require_regression, sigma_column
+from polars_bayes._model import Options
 from polars_bayes._partitions import Column, Description, agreed, conformed, described
 from polars_bayes._queries import POLL_SECONDS, Query
-from polars_bayes._reading import Request, accumulate
-from polars_bayes._sources import OnDemand, Queryable, Source
-from polars_bayes._suitability import inherited_basis
-from polars_bayes.fit import SUMMARY_COLUMNS, Fit
+from polars_bayes._sources import OnDemand, Partitioned, Source
+from polars_bayes.fit import Fit
+from polars_bayes.fitting import lmb
 from polars_bayes.formula.syntax import parse
 from polars_bayes.priors import Flat, Prior
 
 #: The results that one task merges.
 _FAN_IN = 8
+
+_Summary = TypeVar("_Summary")
 
 
 def lmb_dask(
@@ -47,24 +45,26 @@ def lmb_dask(
     client = client or optional_module("distributed", "dask").get_client()
     require_regression(prior)
     keys, options = key_names(by), Options(weights, counts, offset, sigma_column(prior))
-    _keys.require_no_clash(keys, SUMMARY_COLUMNS)
     for name, value in options.given().items():
         if not isinstance(value, str):
             raise TypeError(f"{name} must be a column name here, got {type(value).__name__}")
     parts = partitions.to_delayed() if hasattr(partitions, "to_delayed") else partitions
     if not isinstance(parts, list | tuple) or not parts:
         raise TypeError("partitions must be a Dask DataFrame, or a list that is not empty")
-    inherited = inherited_basis(prior, formula, options.given(), levels) or {}
-
     source = _Partitions(client, parts, formula, keys, options)
-    request = Request(
-        formula, source, keys, options, levels, lambda terms: core_prior(prior, terms), inherited
+    return lmb(
+        formula,
+        source,
+        prior,
+        by=keys,
+        weights=weights,
+        counts=counts,
+        offset=offset,
+        levels=levels,
     )
-    specification = request.specify(source)
-    return Fit(specification, prior, source.summarised(specification))
 
 
-class _Partitions(Queryable):
+class _Partitions(Partitioned):
     """Partitions on a cluster, with one schema for the columns that a model may read."""
 
     def __init__(
@@ -73,7 +73,7 @@ class _Partitions(Queryable):
         self._client, self._by = client, by
         self._delayed = optional_module("dask", "dask").delayed
         self._parts = [self._delayed(part, traverse=False, pure=False) for part in parts]
-        self._inputs = [*by, *options.inputs()]
+        self._inputs = [*by, *map(str, options.given().values())]
 
         nodes = [node for side in parse(formula) for node in side.walk()]
         kinds = {node.kind for node in nodes}
@@ -116,25 +116,28 @@ class _Partitions(Queryable):
         settled = [is_settled(name, column) for name, column in first.items() if column]
         return bool(settled) and all(settled)
 
-    def _on_each(self, task: Callable[[Source], Any]) -> list[Any]:
+    def _on_each(self, task: Callable[[Source], Any], inputs: Iterable[object] = ()) -> list[Any]:
         """`task` of each partition in the agreed dtypes, not yet computed."""
-        dtypes = {name: self.schema[name] for name in self.columns_for(self._inputs)}
+        dtypes = {name: self.schema[name] for name in self.columns_for([*self._inputs, *inputs])}
         by = self._by
         shared = self._delayed(lambda part: task(conformed(part, dtypes, by)), traverse=False)
         return [self._delayed(_apply)(shared, part) for part in self._parts]
 
     def run(self, query: Query, inputs: Iterable[object] = ()) -> pl.DataFrame:
-        tasks = self._on_each(functools.partial(_run, query, self.columns_for(inputs)))
+        names = self.columns_for(inputs)
+        tasks = self._on_each(lambda part: part.run(query, names), names)
         results: list[pl.DataFrame] = self._gathered(tasks)
         return pl.concat(results, how="vertical_relaxed")
 
-    def summarised(self, specification: Specification) -> Groups:
-        tree = self._on_each(functools.partial(accumulate, specification))
+    def reduced(
+        self, summarise: Callable[[Source], _Summary], merge: Callable[[list[_Summary]], _Summary]
+    ) -> _Summary:
+        tree = self._on_each(summarise)
         while len(tree) > 1:
             branches = [tree[start : start + _FAN_IN] for start in range(0, len(tree), _FAN_IN)]
-            tree = [self._delayed(Groups.merged)(branch, self._by) for branch in branches]
-        groups: Groups = self._computed(tree[0])
-        return groups
+            tree = [self._delayed(merge)(branch) for branch in branches]
+        total: _Summary = self._computed(tree[0])
+        return total
 
     def _gathered(self, tasks: list[Any]) -> list[Any]:
         if len(tasks) < 2:
@@ -156,7 +159,3 @@ class _Partitions(Queryable):
 
 def _apply(task: Callable[[Any], Any], partition: Any) -> Any:
     return task(partition)
-
-
-def _run(query: Query, names: list[str], source: Source) -> pl.DataFrame:
-    return source.run(query, names)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from numbers import Integral
-from typing import TYPE_CHECKING, Any, cast
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import numpy.typing as npt
@@ -277,8 +277,9 @@ def plot_prior_posterior(fit: Fit, terms: Sequence[str] | None = None) -> Chart:
 def _read_once(fit: Fit, data: IntoFrame) -> pl.DataFrame:
     """Whatever columns of `data` the fit may read."""
     source, specification = as_source(data), fit._specification
-    _, rows, _ = specification.only().rows(cast(Any, source))
-    names = (*fit.by, *rows.design.columns, *specification.options.inputs())
+    _, rows, _ = specification.only().rows(source)
+    options = [x for x in specification.options.given().values() if isinstance(x, str)]
+    names = (*fit.by, *rows.design.columns, *options, *specification.options.inputs())
     return source.collect(name for name in names if name in source.schema)
 
 
