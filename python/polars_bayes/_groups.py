@@ -22,9 +22,9 @@ class Groups(NamedTuple):
         """The statistics of the rows in `columns`, which `spec` describes, by their `keys`."""
         stats, first_rows = _core.Stats.of(spec, columns, _keys.for_core(keys))
         keys = _keys.gathered(keys, first_rows) if keys.width else keys
-        order = _keys.sort_order(keys) if keys.width else None
-        if order is None or order.is_sorted():
+        if _keys.is_in_order(keys):
             return cls(keys, stats)
+        order = _keys.ranks(keys)[1]
         return cls(_keys.gathered(keys, order), stats.take(order.cast(pl.UInt32)))
 
     @classmethod
@@ -34,7 +34,7 @@ class Groups(NamedTuple):
             keys, targets = first, [np.arange(parts[0].stats.groups, dtype=np.uint32)] * len(parts)
         else:
             for part in parts[1:]:
-                stacked = pl.concat(_keys.aligned(stacked, part.keys, by))
+                stacked = _keys.stacked(stacked, part.keys, by)
             keys, positions = _keys.distinct(stacked)
             targets = np.split(positions, np.cumsum([part.keys.height for part in parts[:-1]]))
         count = keys.height if by else 1

@@ -1,20 +1,19 @@
-"""Group keys. Inside the package their columns are named by position, so that any name is safe."""
+"""Group keys, as the core's key table numbers, orders and finds them.
+
+Inside the package their columns are named by position, so that any name is safe.
+"""
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 
 import numpy as np
 import numpy.typing as npt
 import polars as pl
 
 from polars_bayes import _core
-
-_ROW = "row"
-
-
-def is_categorical(dtype: pl.DataType) -> bool:
-    return dtype in (pl.String, pl.Categorical, pl.Enum)
+from polars_bayes._key_dtypes import aligned, comparable
+from polars_bayes._key_dtypes import is_categorical as is_categorical
 
 
 def keys_of(frame: pl.DataFrame, by: Sequence[str]) -> pl.DataFrame:
@@ -35,95 +34,96 @@ def _is_coded(key: pl.Series) -> bool:
     return stored.is_integer() and stored not in (pl.Int128, pl.UInt128)
 
 
-def for_core(keys: pl.DataFrame, *, by_value: bool = False) -> list[pl.Series]:
-    """The keys in dtypes that the core reads; `by_value`, without the codes of categories."""
+def _plain(key: pl.Series, *, is_ordered: bool) -> Iterator[pl.Series]:
+    """Columns of numbers or text that are together equal as `key` is.
 
-    def readable(key: pl.Series) -> pl.Series:
-        if not by_value and _is_coded(key):
-            return key.to_physical()
-        if key.dtype in (pl.Boolean, pl.Null):
-            return key.cast(pl.UInt8)
-        if key.dtype == pl.Float16:
-            return key.cast(pl.Float32)
+    They also sort as it does if it `is_ordered`, which takes a Categorical's text for its codes.
+    """
+    if _is_coded(key):
+        is_text = is_ordered and key.dtype == pl.Categorical
+        yield key.cast(pl.String) if is_text else key.to_physical()
+    elif key.dtype in (pl.Boolean, pl.Null):
+        yield key.cast(pl.UInt8)
+    elif key.dtype == pl.Float16:
+        yield key.cast(pl.Float32)
+    elif key.dtype in (pl.Decimal, pl.Int128, pl.UInt128):
+        stored = key.to_physical()
+        base = pl.Series([2**64], dtype=stored.dtype)
+        yield (stored // base).cast(pl.UInt64 if key.dtype == pl.UInt128 else pl.Int64)
+        yield (stored % base).cast(pl.UInt64)
+    elif key.dtype.is_nested():
+        for part in (key.is_not_null(), *_parts(key)):
+            yield from _plain(part, is_ordered=is_ordered)
+    else:
+        yield key.to_physical()
+
+
+def _parts(key: pl.Series) -> Iterator[pl.Series]:
+    """A struct's fields; or for each place in a list, whether it is filled and its value."""
+    if key.dtype == pl.Struct:
+        yield from key.struct.unnest()
+        return
+    lists = key.arr.to_list() if key.dtype == pl.Array else key
+    lengths = lists.list.len()
+    for place in range(int(lengths.drop_nulls().to_numpy().max(initial=0))):
+        yield lengths > place
+        yield lists.list.get(place, null_on_oob=True)
+
+
+def for_core(keys: pl.DataFrame, *, is_ordered: bool = False) -> list[pl.Series]:
+    return [part for key in keys for part in _plain(key, is_ordered=is_ordered)]
+
+
+def for_streams(keys: pl.DataFrame) -> list[pl.Series]:
+    """The keys in a form that depends on each one's value alone, to choose its random stream."""
+
+    def by_value(key: pl.Series) -> pl.Series:
         if key.dtype.is_nested():
-            return key.rank("dense")
-        if key.dtype in (pl.Decimal, pl.Int128, pl.UInt128) or (
-            by_value and is_categorical(key.dtype)
-        ):
+            return pl.Series([repr(value) for value in key.to_list()], dtype=pl.String)
+        if is_categorical(key.dtype) or key.dtype in (pl.Decimal, pl.Int128, pl.UInt128):
             return key.cast(pl.String)
-        return key.to_physical()
+        return next(_plain(key, is_ordered=False))
 
-    return [readable(key) for key in keys.iter_columns()]
-
-
-def sort_order(keys: pl.DataFrame) -> pl.Series | None:
-    """The order that sorts the keys, nulls first; None if they are sorted already."""
-    if keys.width == 1 and _is_coded(keys.to_series()) and keys.to_series().is_sorted():
-        return None
-    if keys.width == 1 and keys.dtypes[0] in (pl.String, pl.Categorical):
-        return _core.text_order(keys.to_series().cast(pl.String))
-    return keys.with_row_index(_ROW).sort(keys.columns)[_ROW]
+    return [by_value(key) for key in keys]
 
 
-def run_ids(keys: pl.DataFrame) -> npt.NDArray[np.uint32]:
-    """For sorted keys, each row's position among the distinct ones."""
-    ids = keys.select(pl.struct(keys.columns).rle_id().cast(pl.UInt32))
-    return ids.to_series().to_numpy()
+def is_in_order(keys: pl.DataFrame) -> bool:
+    """Whether keys that the core has put in the order of their codes are in their own."""
+    if keys.width == 1 and _is_coded(keys.to_series()):
+        return keys.to_series().is_sorted()
+    return not any(key.dtype == pl.Categorical or key.dtype.is_nested() for key in keys)
 
 
-def run_starts(ids: npt.NDArray[np.uint32]) -> npt.NDArray[np.intp]:
-    return np.flatnonzero(np.diff(ids, prepend=-1))
+def ranks(keys: pl.DataFrame) -> tuple[pl.Series, pl.Series]:
+    """Each row's place among the sorted distinct keys, and the first row of each of those."""
+    return _core.distinct_keys(for_core(keys, is_ordered=True))
 
 
 def distinct(keys: pl.DataFrame) -> tuple[pl.DataFrame, npt.NDArray[np.uint32]]:
-    """The sorted distinct keys, and each row's position among them."""
-    order = sort_order(keys)
-    ordered = keys if order is None else gathered(keys, order)
-    ids = run_ids(ordered)
-    positions = np.empty_like(ids)
-    positions[slice(None) if order is None else order.to_numpy()] = ids
-    return gathered(ordered, pl.Series(run_starts(ids))), positions
+    """The sorted distinct keys, nulls first, and each row's position among them."""
+    ids, first_rows = ranks(keys)
+    return gathered(keys, first_rows), ids.to_numpy()
 
 
-def aligned(
-    ours: pl.DataFrame, theirs: pl.DataFrame, by: Sequence[str]
-) -> tuple[pl.DataFrame, pl.DataFrame]:
-    """Both frames in dtypes under which equal keys match."""
-    casts: dict[str, pl.DataType] = {}
-    for name, a, b in zip(by, ours.iter_columns(), theirs.iter_columns(), strict=True):
-        if a.dtype == b.dtype:
-            continue
-        if is_categorical(a.dtype) and is_categorical(b.dtype):
-            fits = not isinstance(a.dtype, pl.Enum) or (
-                b.cast(pl.String).cast(a.dtype, strict=False).null_count() == b.null_count()
-            )
-            casts[a.name] = a.dtype if fits else pl.String()
-            theirs = theirs.cast({b.name: pl.String})
-        elif pl.Null in (a.dtype, b.dtype) or (a.dtype.is_numeric() and b.dtype.is_numeric()):
-            both = pl.concat([a.clear().to_frame(), b.clear().to_frame()], how="vertical_relaxed")
-            casts[a.name] = both.dtypes[0]
-        elif (
-            isinstance(a.dtype, pl.Datetime)
-            and isinstance(b.dtype, pl.Datetime)
-            and a.dtype.time_zone == b.dtype.time_zone
-        ):
-            casts[a.name] = max(
-                a.dtype, b.dtype, key=lambda own: ["ms", "us", "ns"].index(own.time_unit)
-            )
-        else:
-            raise TypeError(f"the key '{name}' is {a.dtype} in the fit, but {b.dtype} here")
-    exprs = [pl.col(name).cast(dtype) for name, dtype in casts.items()]
-    return (ours.with_columns(exprs), theirs.with_columns(exprs)) if casts else (ours, theirs)
+def numbered(keys: pl.DataFrame) -> tuple[pl.DataFrame, pl.Series]:
+    """The same in order of appearance, which is faster where most keys are repeats."""
+    ids, first_rows = _core.number_keys(for_core(keys))
+    return gathered(keys, first_rows), ids
+
+
+def _stacked(pairs: Iterable[tuple[pl.Series, pl.Series]]) -> pl.DataFrame:
+    columns = (first.clone().append(second) for first, second in pairs)
+    return pl.DataFrame([key.alias(str(index)) for index, key in enumerate(columns)])
+
+
+def stacked(ours: pl.DataFrame, theirs: pl.DataFrame, by: Sequence[str]) -> pl.DataFrame:
+    """The keys of `ours` and then `theirs`, in dtypes that keep them all apart."""
+    return _stacked(map(aligned, ours, theirs, by))
 
 
 def positions_in(known: pl.DataFrame, keys: pl.DataFrame, by: Sequence[str]) -> pl.Series:
     """Each row's position among the `known` keys, or null."""
-    known, keys = aligned(known, keys, by)
-    indexed = known.with_row_index(_ROW)
-    joined = keys.join(
-        indexed, on=known.columns, how="left", nulls_equal=True, maintain_order="left"
-    )
-    return joined[_ROW].cast(pl.UInt32)
+    return _core.find_keys(for_core(_stacked(map(comparable, known, keys, by))), known.height)
 
 
 def require_no_clash(by: Iterable[str], outputs: Iterable[str]) -> None:

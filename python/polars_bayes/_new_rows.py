@@ -43,8 +43,7 @@ def prepare(
 
     model, keys, groups = fit._model, _keys.keys_of(frame, fit.by), None
     if fit.by:
-        groups, first_rows = _core.number_groups(_keys.for_core(keys))
-        keys = _keys.gathered(keys, first_rows)
+        keys, groups = _keys.numbered(keys)
         stats = fit._groups.stats.take(_keys.positions_in(fit._groups.keys, keys, fit.by))
         model = _core.Model(stats, core_prior(fit.prior, specification.terms))
     return NewRows(model, keys, (rows.spec, columns, frame.height, groups), frame.height)
@@ -58,7 +57,7 @@ def response_of(rows: NewRows) -> pl.Series:
 
 def simulate(fit: Fit, rows: NewRows, n: int, seed: Seed) -> npt.NDArray[np.float64]:
     count = draw_count(n, rows.height + max(rows.keys.height, 1) * (len(fit.terms) + 1))
-    keys = _keys.for_core(rows.keys, by_value=True)
+    keys = _keys.for_streams(rows.keys)
     values = rows.model.simulate(rows.arguments, count, seed_value(seed), keys)
     return values.reshape(rows.height, count).T
 

@@ -26,13 +26,11 @@ def _sorted_by_key(
         if table.height > 1:
             raise ValueError(f"by must name the columns that tell the {table.height} rows apart")
         return keys, posteriors
-    if (order := _keys.sort_order(keys)) is not None:
-        keys = _keys.gathered(keys, order)
-        posteriors = posteriors.alias("").gather(order).alias(column)
-    if len(repeats := np.flatnonzero(np.diff(_keys.run_ids(keys)) == 0)):
-        key = dict(zip(by, keys.row(int(repeats[0])), strict=True))
+    ids, order = _keys.ranks(keys)
+    if len(order) < keys.height:
+        key = dict(zip(by, keys.row(ids.is_duplicated().arg_true()[0]), strict=True))
         raise ValueError(f"more than one row has {key}; name every key in by")
-    return keys, posteriors
+    return _keys.gathered(keys, order), posteriors.alias("").gather(order).alias(column)
 
 
 def sample(
@@ -46,9 +44,23 @@ def sample(
     keys, posteriors = _sorted_by_key(frame, column, names)
     count = draw_count(n, len(posteriors) * (1 + 2 * len(names)))
     draws = _core.sample_column(
-        posteriors, count, seed_value(seed), _keys.for_core(keys, by_value=True)
+        posteriors, count, seed_value(seed), _keys.for_streams(keys)
     )
     return _keys.with_keys(keys, names, [draws.alias(column)], count)
+
+
+def _is_control(arms: pl.Series, control: object, name: str) -> list[bool]:
+    """Which rows are the control, which is matched to the arms as a new key is to a fit's."""
+    values, ids = _keys.distinct(arms.to_frame("0"))
+    try:
+        place = _keys.positions_in(values, pl.Series("0", [control]).to_frame(), [name]).item()
+    except TypeError:
+        place = None
+    if place is None and len(arms):
+        known = ", ".join(map(repr, values.to_series().head(12)))
+        raise ValueError(f"control is {control!r}, but column '{name}' has only {known}")
+    is_control: list[bool] = (ids == place).tolist()
+    return is_control
 
 
 def compare(
@@ -70,17 +82,12 @@ def compare(
     names = key_names([*key_names(by), arm])
     keys, posteriors = _sorted_by_key(frame, column, names)
     arms, segment_keys = keys.to_series(-1), keys.drop(keys.columns[-1])
-    segments = _keys.run_ids(segment_keys) if len(names) > 1 else np.zeros(keys.height, np.uint32)
-    bounds = np.append(_keys.run_starts(segments), keys.height)
+    starts = _keys.ranks(segment_keys)[1].to_list() if len(names) > 1 else [0][: keys.height]
+    bounds = [*starts, keys.height]
     if (most := np.diff(bounds).max(initial=0)) > MAX_ARMS:
         raise ValueError(f"a segment has {most:,} values of arm '{arm}'; the limit is {MAX_ARMS:,}")
-    is_control = (
-        [False] * keys.height if control is None else [x == control for x in arms.to_list()]
-    )
-    if control is not None and is_control and not any(is_control):
-        known = ", ".join(map(repr, arms.unique().sort().head(12)))
-        raise ValueError(f"control is {control!r}, but column '{arm}' has only {known}")
+    is_control = [False] * keys.height if control is None else _is_control(arms, control, arm)
     results = _core.compare(
-        posteriors, bounds.tolist(), is_control, bool(lower_is_better), probability(level)
+        posteriors, bounds, is_control, bool(lower_is_better), probability(level)
     )
     return _keys.with_keys(keys, names, results[: 2 if control is None else None])

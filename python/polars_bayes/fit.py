@@ -99,7 +99,7 @@ class Fit:
         names = [*self.terms, SIGMA]
         _keys.require_no_clash(self.by, names)
         count = draw_count(n, self._groups.stats.groups * (len(names) + 2 * len(self.by)))
-        keys = _keys.for_core(self._groups.keys, by_value=True)
+        keys = _keys.for_streams(self._groups.keys)
         draws = self._model.sample(count, seed_value(seed), keys)
         return self._table(
             [column.alias(name) for column, name in zip(draws, names, strict=False)], count

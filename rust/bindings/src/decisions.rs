@@ -1,8 +1,8 @@
 //! Frame-level calls that need no fit: learning a prior, comparing arms and drawing from a column.
 
 use polars_bayes_core::compare::Comparison;
+use polars_bayes_core::keys::stream_ids;
 use polars_bayes_core::random::{self, Purpose};
-use polars_bayes_core::stats::digests;
 use polars_bayes_core::{pooling, table};
 use pyo3::prelude::*;
 use pyo3_polars::PySeries;
@@ -77,16 +77,16 @@ pub fn sample_column(
 ) -> PyResult<PySeries> {
     detached(py, || {
         let (posteriors, rows) = (PosteriorColumn::new(&column.0)?, column.0.len());
-        let (read, digests) =
-            (posteriors.reader()?, digests(&borrow_all(&unwrapped(keys))?, rows)?);
+        let (read, stream_ids) =
+            (posteriors.reader()?, stream_ids(&borrow_all(&unwrapped(keys))?, rows)?);
         let mut table = table::build(1, random::shares(rows, draws, 100, 15), |share, sink| {
-            for (entry, &digest) in
-                read(share.groups.clone())?.iter().zip(&digests[share.groups.clone()])
+            for (entry, &stream_id) in
+                read(share.groups.clone())?.iter().zip(&stream_ids[share.groups.clone()])
             {
                 for (block, size) in share.blocks() {
                     sink.extend(size, |_, out| match entry {
                         Ok(marginal) => marginal.draw(
-                            &mut random::stream(seed, Purpose::Parameters, digest, block),
+                            &mut random::stream(seed, Purpose::Parameters, stream_id, block),
                             out,
                         ),
                         Err(filler) => out.fill(*filler),

@@ -1,50 +1,51 @@
 //! Numbering, finding and ordering keys.
 
 use polars::prelude::*;
-use polars_arrow::array::PrimitiveArray;
 use polars_arrow::bitmap::Bitmap;
-use polars_bayes_core::stats as core;
+use polars_bayes_core::column::Column;
+use polars_bayes_core::keys::{self, Numbering};
 use pyo3::prelude::*;
 use pyo3_polars::PySeries;
 
 use crate::call::detached;
-use crate::columns::{borrow, borrow_all, unwrapped};
+use crate::columns::{borrow_all, unwrapped};
 
-/// Each row's group, numbered in order of appearance, and the first row of each group.
-#[pyfunction]
-pub fn number_groups(py: Python, keys: Vec<PySeries>) -> PyResult<(PySeries, PySeries)> {
+/// Each row's number, and the first row of each number.
+type Numbers = (PySeries, PySeries);
+
+fn numbered(
+    py: Python,
+    columns: Vec<PySeries>,
+    number: fn(&[Column]) -> polars_bayes_core::Result<Numbering>,
+) -> PyResult<Numbers> {
     detached(py, || {
-        let (ids, first_rows) = core::number_groups(&borrow_all(&unwrapped(keys))?)?;
-        let name = || PlSmallStr::EMPTY;
+        let Numbering { ids, first_rows } = number(&borrow_all(&unwrapped(columns))?)?;
         Ok((
-            PySeries(Series::from_vec(name(), ids)),
-            PySeries(Series::from_vec(name(), first_rows)),
+            PySeries(Series::from_vec(PlSmallStr::EMPTY, ids)),
+            PySeries(Series::from_vec(PlSmallStr::EMPTY, first_rows)),
         ))
     })
 }
 
-/// The order that sorts a String column, nulls first.
+/// Numbers the keys in order of appearance.
 #[pyfunction]
-pub fn text_order(py: Python, key: PySeries) -> PyResult<PySeries> {
-    detached(py, || {
-        Ok(PySeries(Series::from_vec(PlSmallStr::EMPTY, core::text_order(&borrow(&key.0)?))))
-    })
+pub fn number_keys(py: Python, columns: Vec<PySeries>) -> PyResult<Numbers> {
+    numbered(py, columns, keys::number)
 }
 
-/// Each value's position among `levels` of the same dtype; null if it is null, or is no level.
+/// Numbers the keys in ascending order.
 #[pyfunction]
-pub fn positions(py: Python, values: PySeries, levels: PySeries) -> PyResult<PySeries> {
+pub fn distinct_keys(py: Python, columns: Vec<PySeries>) -> PyResult<Numbers> {
+    numbered(py, columns, keys::distinct)
+}
+
+/// For each row after the first `known`, the first of those with the same key, or else null.
+#[pyfunction]
+pub fn find_keys(py: Python, columns: Vec<PySeries>, known: usize) -> PyResult<PySeries> {
     detached(py, || {
-        let (known, mut all) = (levels.0.len(), levels.0);
-        let mut pieces = core::look_up(&borrow(all.append(&values.0)?)?, known)?;
-        // Even an empty Series must have a chunk.
-        pieces.resize(pieces.len().max(1), Vec::new());
-        let seen = pieces.iter().any(|own| own.contains(&(known as u32))).then(|| {
-            pieces.iter().flatten().map(|&position| position != known as u32).collect::<Bitmap>()
-        });
-        let validity = values.0.rechunk_validity().into_iter().chain(seen).reduce(|a, b| &a & &b);
-        let chunks = pieces.into_iter().map(PrimitiveArray::from_vec);
-        let positions = UInt32Chunked::from_chunk_iter(PlSmallStr::EMPTY, chunks);
-        Ok(PySeries(positions.with_validity(validity).into_series()))
+        let rows = keys::find(&borrow_all(&unwrapped(columns))?, known)?;
+        let is_found = || rows.iter().map(|&row| row != u32::MAX).collect::<Bitmap>();
+        let validity = rows.contains(&u32::MAX).then(is_found);
+        Ok(PySeries(UInt32Chunked::from_vec_validity(PlSmallStr::EMPTY, rows, validity).into()))
     })
 }

@@ -22,7 +22,7 @@ mod _core {
         arrays::rlmb,
         call::total_memory,
         decisions::{compare, learn_counts, learn_normal, sample_column},
-        keys::{number_groups, positions, text_order},
+        keys::{distinct_keys, find_keys, number_keys},
         model::Model,
         prior::RegressionPrior,
         stats::Stats,

@@ -3,8 +3,8 @@
 use numpy::{IntoPyArray, PyArray1, PyReadonlyArray1};
 use polars::prelude::Series;
 use polars_bayes_core::conjugate::SUMMARY_FIELDS;
+use polars_bayes_core::keys::stream_ids;
 use polars_bayes_core::regression::{self, NewRows, Prediction, Question, Status};
-use polars_bayes_core::stats::digests;
 use polars_bayes_core::table::Table;
 use pyo3::prelude::*;
 use pyo3_polars::PySeries;
@@ -53,8 +53,8 @@ impl Model {
         Ok(regression::Model::new(&self.stats.get().0, &self.prior.get().0)?)
     }
 
-    fn digests(&self, keys: &[Series]) -> Result<Vec<u128>> {
-        Ok(digests(&borrow_all(keys)?, self.stats.get().0.groups())?)
+    fn stream_ids(&self, keys: &[Series]) -> Result<Vec<u128>> {
+        Ok(stream_ids(&borrow_all(keys)?, self.stats.get().0.groups())?)
     }
 
     fn table(
@@ -154,7 +154,7 @@ impl Model {
         keys: Vec<PySeries>,
     ) -> PyResult<Vec<PySeries>> {
         detached(py, || {
-            let table = self.core()?.sample(draws, seed, &self.digests(&unwrapped(keys))?)?;
+            let table = self.core()?.sample(draws, seed, &self.stream_ids(&unwrapped(keys))?)?;
             let names = vec![""; table.len()];
             exported(table, &names)
         })
@@ -188,8 +188,8 @@ impl Model {
         keys: Vec<PySeries>,
     ) -> PyResult<Bound<'py, PyArray1<f64>>> {
         let simulate = || {
-            let (model, digests) = (self.core()?, self.digests(&unwrapped(keys))?);
-            rows.with_rows(|rows| model.simulate(rows, draws, seed, &digests))
+            let (model, stream_ids) = (self.core()?, self.stream_ids(&unwrapped(keys))?);
+            rows.with_rows(|rows| model.simulate(rows, draws, seed, &stream_ids))
         };
         Ok(detached(py, simulate)?.into_pyarray(py))
     }

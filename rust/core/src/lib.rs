@@ -19,6 +19,7 @@ pub mod conjugate;
 pub mod dist;
 pub mod domain;
 mod error;
+pub mod keys;
 mod linalg;
 pub mod parallel;
 pub mod pooling;

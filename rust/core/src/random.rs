@@ -21,11 +21,16 @@ pub enum Purpose {
     Noise,
 }
 
-/// The generator for block number `block` of the group whose key has this `digest`.
-pub fn stream(seed: u64, purpose: Purpose, digest: u128, block: usize) -> Rng {
+/// The generator for block number `block` of the group whose key has this `stream_id`.
+pub fn stream(seed: u64, purpose: Purpose, stream_id: u128, block: usize) -> Rng {
     let half = |which: u64| {
-        let key =
-            [seed, 2 * purpose as u64 + which, digest as u64, (digest >> 64) as u64, block as u64];
+        let key = [
+            seed,
+            2 * purpose as u64 + which,
+            stream_id as u64,
+            (stream_id >> 64) as u64,
+            block as u64,
+        ];
         xxh3_128(bytemuck::bytes_of(&key.map(u64::to_le))).to_le_bytes()
     };
     Rng::from_seed(bytemuck::cast([half(0), half(1)]))

@@ -5,9 +5,10 @@ use std::collections::HashMap;
 use polars_bayes_core::column::{Column, Values};
 use polars_bayes_core::conjugate::{Conjugate, NormalNormal, Summary};
 use polars_bayes_core::dist::{Beta, Distribution, Gamma, Marginal, Probability, StudentT};
+use polars_bayes_core::keys::{self, Member};
 use polars_bayes_core::random::{self, Purpose};
 use polars_bayes_core::regression::{Gaussian, Model, Prior};
-use polars_bayes_core::stats::{Design, Layout, Member, Rows, Stats, Term, number_groups};
+use polars_bayes_core::stats::{Design, Layout, Rows, Stats, Term};
 use proptest::collection::vec;
 use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
@@ -87,7 +88,7 @@ proptest! {
         let expected: Vec<u32> = keys.iter().map(number).collect();
         for columns in [1, 2] {
             let columns = vec![Column::from(Values::U64(&keys)); columns];
-            prop_assert_eq!(&number_groups(&columns).unwrap().0, &expected);
+            prop_assert_eq!(&keys::number(&columns).unwrap().ids, &expected);
         }
     }
 

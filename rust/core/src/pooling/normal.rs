@@ -4,10 +4,11 @@
 //! Coefficients are first transformed so that the pooled design is orthonormal and its fit is zero.
 
 use super::{minimise, refuse, require_groups};
+use crate::keys::Member;
 use crate::linalg::{add_scaled, dot, factor};
 use crate::regression::{Model, Prior, Status};
 use crate::simd::unrolled;
-use crate::stats::{Member, Stats};
+use crate::stats::Stats;
 use crate::{Result, parallel};
 
 pub struct LearnedNormal {

@@ -98,12 +98,15 @@ impl<'a> NoiseSource<'a> {
 }
 
 impl Model<'_> {
-    fn shares(&self, digests: &[u128], draws: usize) -> Result<Vec<(Share, usize)>> {
+    fn shares(&self, stream_ids: &[u128], draws: usize) -> Result<Vec<(Share, usize)>> {
         let p = self.terms();
-        match digests.len() == self.stats.groups() {
-            true => {
-                Ok(random::shares(digests.len(), draws, 100 + self.cost(), 10 + 3 * p + p * p / 16))
-            }
+        match stream_ids.len() == self.stats.groups() {
+            true => Ok(random::shares(
+                stream_ids.len(),
+                draws,
+                100 + self.cost(),
+                10 + 3 * p + p * p / 16,
+            )),
             false => Err(Error::Size("each group needs a key")),
         }
     }
@@ -114,7 +117,7 @@ impl Model<'_> {
         &self,
         share: &Share,
         seed: u64,
-        digests: &[u128],
+        stream_ids: &[u128],
         mut emit: impl FnMut(&Draws, usize),
     ) {
         let p = self.terms();
@@ -127,7 +130,7 @@ impl Model<'_> {
                     let source = NoiseSource::new(&posterior);
                     for (block, size) in share.blocks() {
                         let mut rng =
-                            random::stream(seed, Purpose::Parameters, digests[group], block);
+                            random::stream(seed, Purpose::Parameters, stream_ids[group], block);
                         for count in parallel::pieces(0..size, BATCH).map(|batch| batch.len()) {
                             match posterior.status.filler() {
                                 Some(filler) => draws
@@ -145,13 +148,13 @@ impl Model<'_> {
     }
 
     /// `draws` rows for each group: a column for each term, and one for sigma unless it is known.
-    pub fn sample(&self, draws: usize, seed: u64, digests: &[u128]) -> Result<Table> {
+    pub fn sample(&self, draws: usize, seed: u64, stream_ids: &[u128]) -> Result<Table> {
         let width = self.terms() + usize::from(!matches!(self.prior, Prior::KnownNoise { .. }));
-        table::build(width, self.shares(digests, draws)?, |share, sink| {
+        table::build(width, self.shares(stream_ids, draws)?, |share, sink| {
             self.draw(
                 &share,
                 seed,
-                digests,
+                stream_ids,
                 #[inline(always)]
                 |draws, count| {
                     sink.append(|term| draws.of(term, count));
@@ -167,17 +170,17 @@ impl Model<'_> {
         mut out: &mut [f64],
         width: usize,
         seed: u64,
-        digests: &[u128],
+        stream_ids: &[u128],
     ) -> Result<()> {
-        let draws = out.len() / (width * digests.len()).max(1);
-        let shares = self.shares(digests, draws)?.into_iter();
+        let draws = out.len() / (width * stream_ids.len()).max(1);
+        let shares = self.shares(stream_ids, draws)?.into_iter();
         let tasks = shares
             .map(|(share, rows)| (share, out.split_off_mut(..rows * width).unwrap_or_default()));
         parallel::map(tasks.collect(), |(share, mut out): (Share, &mut [f64])| {
             self.draw(
                 &share,
                 seed,
-                digests,
+                stream_ids,
                 #[inline(always)]
                 |draws, count| {
                     let rows = out.split_off_mut(..count * width).unwrap_or_default();

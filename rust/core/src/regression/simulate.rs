@@ -13,12 +13,12 @@ impl Model<'_> {
         rows: &NewRows,
         draws: usize,
         seed: u64,
-        digests: &[u128],
+        stream_ids: &[u128],
     ) -> Result<Vec<f64>> {
         rows.check(self)?;
         let (p, m) = (self.terms(), self.terms() + 1);
         let mut parameters = vec![0.0; self.stats.groups() * draws * m];
-        self.sample_into(&mut parameters, m, seed, digests)?;
+        self.sample_into(&mut parameters, m, seed, stream_ids)?;
         let tasks = table::tasks(rows.design.rows(), 100 + draws * (3 + p), draws);
         let mut table = table::build(1, tasks, |range, sink| {
             rows.for_each_block(range, false, |block| {
@@ -26,7 +26,7 @@ impl Model<'_> {
                     true => sink.repeat(draws, row.filler),
                     false => sink.extend(draws, |_, out| {
                         let mut rng =
-                            random::stream(seed, Purpose::Noise, digests[row.group], row.index);
+                            random::stream(seed, Purpose::Noise, stream_ids[row.group], row.index);
                         random::fill_normal(&mut rng, out);
                         let scale = 1.0 / row.weight.sqrt();
                         for (value, draw) in

@@ -1,16 +1,10 @@
 //! Merges and reorders groups: the one step behind threads, batches, updates and clusters.
 
 use super::{Group, LowParts, SMALL_WORK, Stats, Tally, is_ill_conditioned};
+use crate::keys::Member;
 use crate::linalg::{DoubleDouble, Real, factor};
 use crate::simd::{self, prefetch, unrolled};
 use crate::{Error, Result, parallel};
-
-/// A group of one of several [`Stats`].
-#[derive(Debug, Clone, Copy)]
-pub struct Member {
-    pub part: u32,
-    pub group: u32,
-}
 
 /// How many members ahead a record is fetched.
 const LOOKAHEAD: usize = 16;

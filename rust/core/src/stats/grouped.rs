@@ -6,13 +6,12 @@
 
 use std::ops::Range;
 
-use super::index::Index;
-use super::keys::{Keys, Word};
-use super::sample::{MIN_SAMPLED_ROWS, Sample};
-use super::scan::{Kernel, Router, Routes, scan};
-use super::segments::ascending_runs;
-use super::{Block, Member, Rows, Stats};
+use super::scan::{Kernel, Router, scan};
+use super::{Block, Rows, Stats};
 use crate::column::Column;
+use crate::keys::{
+    self, KeyTable, Keys, MIN_SAMPLED_ROWS, Member, Routes, Sample, Word, ascending_runs, with_word,
+};
 use crate::{Error, Result, parallel};
 
 const MAX_STRIPES: usize = 64;
@@ -43,6 +42,20 @@ impl Router for Ungrouped {
     }
 }
 
+impl<W: Word> Router for KeyTable<'_, W> {
+    fn route(&mut self, rows: Range<usize>, routes: &mut Routes) -> usize {
+        self.insert(rows, routes)
+    }
+
+    fn groups(&self) -> usize {
+        self.first_rows().len()
+    }
+
+    fn expected_groups(&self) -> usize {
+        self.expected() + self.expected() / 2
+    }
+}
+
 impl Stats {
     /// All rows as one group.
     pub fn of(rows: &Rows) -> Result<Self> {
@@ -56,13 +69,13 @@ impl Stats {
         Self::combine(&parts.iter().collect::<Vec<_>>(), &members, &[0, members.len()])
     }
 
-    /// One group for each distinct key, and the first row of each. Numeric keys come out sorted.
+    /// One group for each distinct key, in ascending order, and the first row of each.
     pub fn by_key(rows: &Rows, columns: &[Column]) -> Result<(Self, Vec<u64>)> {
-        if columns.is_empty() || columns.iter().any(|key| key.rows() != rows.design.rows) {
+        let keys = Keys::new(columns)?;
+        if keys.rows() != rows.design.rows {
             return Err(Error::Size("the keys do not fit the rows"));
         }
-        let keys = Keys::new(columns)?;
-        if keys.bits() <= 64 { by_word::<u64>(rows, &keys) } else { by_word::<u128>(rows, &keys) }
+        with_word!(keys, W => by_word::<W>(rows, &keys))
     }
 }
 
@@ -83,42 +96,12 @@ fn by_word<W: Word>(rows: &Rows, keys: &Keys) -> Result<(Stats, Vec<u64>)> {
     let tasks =
         shares.iter().flat_map(|&share| stripes.iter().map(move |stripe| (share, stripe.clone())));
     let parts = parallel::map(tasks.collect(), |(share, stripe)| {
-        let mut index = Index::new(
-            keys,
-            share,
-            sample.window(share, groups, stripe.len()),
-            groups / shares.len(),
-        );
-        Ok((scan(rows, stripe, &mut index)?, index.finish()))
+        let window = sample.window(share, groups, stripe.len());
+        let mut table = KeyTable::new(keys, share, window, groups / shares.len());
+        Ok((scan(rows, stripe, &mut table)?, table.finish()))
     })?;
-
-    // Each share's groups in key order, and each group's members in row order.
-    let plans = parallel::map(parallel::pieces(0..parts.len(), stripes.len()).collect(), |own| {
-        let mut found = Vec::with_capacity(own.clone().map(|part| parts[part].0.groups()).sum());
-        for part in own {
-            let (order, _) = &parts[part].1;
-            found.extend(
-                order.iter().map(|&(word, group)| (word, Member { part: part as u32, group })),
-            );
-        }
-        if stripes.len() > 1 {
-            found.sort_by_key(|&(word, _)| word);
-        }
-        let first_row = |member: Member| parts[member.part as usize].1.1[member.group as usize];
-        let runs = found.chunk_by(|a, b| a.0 == b.0).map(|run| (run.len(), first_row(run[0].1)));
-        let (sizes, first_rows): (Vec<_>, Vec<_>) = runs.unzip();
-        Ok((found.iter().map(|&(_, member)| member).collect::<Vec<_>>(), sizes, first_rows))
-    })?;
-    let (mut members, mut bounds, mut first_rows) = (Vec::new(), vec![0], Vec::new());
-    for (own, sizes, rows) in plans {
-        let mut end = members.len();
-        bounds.extend(sizes.iter().map(|size| {
-            end += size;
-            end
-        }));
-        members.extend(own);
-        first_rows.extend(rows);
-    }
-    let parts: Vec<_> = parts.iter().map(|(stats, _)| stats).collect();
-    Ok((Stats::combine(&parts, &members, &bounds)?, first_rows))
+    let (parts, tables): (Vec<_>, Vec<_>) = parts.into_iter().unzip();
+    let merged = keys::merge(&tables, stripes.len())?;
+    let stats = Stats::combine(&parts.iter().collect::<Vec<_>>(), &merged.members, &merged.bounds)?;
+    Ok((stats, merged.first_rows))
 }

@@ -9,25 +9,15 @@ mod block;
 mod combine;
 mod design;
 mod grouped;
-mod hashed;
-mod index;
-mod keys;
-mod numbering;
-mod sample;
 mod scan;
 mod scatter;
 mod segments;
 mod sparse;
 mod sums;
-mod text_order;
 mod tiles;
 
 pub(crate) use block::{Block, Entry, Place, Selection};
-pub use combine::Member;
 pub use design::{Design, Rows, Term};
-pub use keys::digests;
-pub use numbering::{look_up, number_groups};
-pub use text_order::text_order;
 
 use crate::conjugate::Summary;
 use crate::linalg::{DoubleDouble, Real, factor};

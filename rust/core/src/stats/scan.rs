@@ -7,42 +7,9 @@ use super::sums::Sums;
 use super::tiles::Tiles;
 use super::{Rows, SMALL_WORK, Stats, scatter, sparse};
 use crate::domain::Domain;
+use crate::keys::Routes;
 use crate::linalg::{DoubleDouble, Real};
 use crate::{Result, simd};
-
-/// This many rows of one group are worth a block of their own, which is summed with SIMD.
-pub const LONG_RUN: usize = 96;
-
-/// The rows of a block that a scan is to use, and the group of each.
-pub struct Routes {
-    pub count: usize,
-    /// Unset while `count` is the whole block.
-    pub positions: [u16; Block::ROWS],
-    pub ids: [u32; Block::ROWS],
-    /// Whether the whole block, before any row is dropped, belongs to one group.
-    pub is_one_group: bool,
-}
-
-impl Default for Routes {
-    fn default() -> Self {
-        Self { count: 0, positions: [0; Block::ROWS], ids: [0; Block::ROWS], is_one_group: false }
-    }
-}
-
-impl Routes {
-    /// Keeps the rows for which `relabel(position, id)` gives `true`, with the id that it gives.
-    #[inline(always)]
-    fn retain(&mut self, rows: usize, relabel: impl Fn(usize, u32) -> (bool, u32)) {
-        let (is_whole, mut kept) = (self.count == rows, 0);
-        for row in 0..self.count {
-            let position = if is_whole { row as u16 } else { self.positions[row] };
-            let (keep, id) = relabel(position as usize, self.ids[row]);
-            (self.positions[kept], self.ids[kept]) = (position, id);
-            kept += usize::from(keep);
-        }
-        self.count = kept;
-    }
-}
 
 /// Assigns rows to groups, numbered from zero, the same way each time it is asked.
 pub trait Router {

@@ -3,61 +3,10 @@
 use std::borrow::Cow;
 use std::ops::Range;
 
-use super::keys::{Keys, Word};
-use super::scan::{Kernel, LONG_RUN, Router, Routes, scan};
-use super::{Block, Member, Rows, Stats};
-use crate::{Error, Result, parallel, simd};
-
-/// The boundaries of the runs of equal keys, if the keys ascend.
-///
-/// Every key is read. Polars' flag for sorted columns would spare that, but anyone can set it.
-pub fn ascending_runs<W: Word>(keys: &Keys, rows: usize) -> Result<Option<Vec<usize>>> {
-    if !(0..rows).step_by(rows.div_ceil(64)).map(|row| keys.word::<W>(row)).is_sorted() {
-        return Ok(None);
-    }
-    let tasks = parallel::pieces(1..rows, parallel::grain(1)).collect();
-    let parts = parallel::map(tasks, |own| {
-        Ok(simd::dispatch(
-            #[inline(always)]
-            || run_starts::<W>(keys, own),
-        ))
-    })?;
-    let all = [Some(vec![0])].into_iter().chain(parts).chain([Some(vec![rows])]);
-    Ok(all.collect::<Option<Vec<_>>>().map(|parts| parts.concat()))
-}
-
-/// The rows whose key is above the one before; `None` as soon as one is below it.
-#[inline(always)]
-fn run_starts<W: Word>(keys: &Keys, rows: Range<usize>) -> Option<Vec<usize>> {
-    let [mut words, mut scratch] = [[W::default(); Block::ROWS + 1]; 2];
-    let mut starts = Vec::new();
-    for own in parallel::pieces(rows, Block::ROWS) {
-        keys.read(own.start - 1..own.end, &mut words, &mut scratch);
-        for (start, after) in own.clone().step_by(64).zip(words[1..=own.len()].chunks(64)) {
-            let before = &words[start - own.start..];
-            let mut is_level = true;
-            for &word in after {
-                is_level &= word == before[0];
-            }
-            if is_level {
-                continue;
-            }
-            let mut changes = 0u64;
-            for (offset, (word, before)) in after.iter().zip(before).enumerate() {
-                changes |= u64::from(word != before) << (offset % 64);
-            }
-            while changes != 0 {
-                let offset = changes.trailing_zeros() as usize;
-                if after[offset] < before[offset] {
-                    return None;
-                }
-                starts.push(start + offset);
-                changes &= changes - 1;
-            }
-        }
-    }
-    Some(starts)
-}
+use super::scan::{Kernel, Router, scan};
+use super::{Rows, Stats};
+use crate::keys::{LONG_RUN, Member, Routes};
+use crate::{Error, Result, parallel};
 
 /// The groups between consecutive boundaries.
 struct Segments<'a>(&'a [usize]);

@@ -1,6 +1,6 @@
 //! A hash table of words in which nearly every one is found at the first look, with no branch.
 
-use super::keys::Word;
+use super::words::Word;
 
 const SLOTS: usize = 4;
 
@@ -31,12 +31,13 @@ impl<W: Word> Bucket<W> {
     }
 }
 
-pub struct Hashed<W: Word> {
+/// A map from words to nonzero ids.
+pub struct Buckets<W: Word> {
     buckets: Vec<Bucket<W>>,
     count: usize,
 }
 
-impl<W: Word> Hashed<W> {
+impl<W: Word> Buckets<W> {
     /// A table that stays in cache is kept sparse, and a larger one half full.
     pub fn new(expected: usize) -> Self {
         let buckets = (2 * expected / SLOTS).max((2 * expected).min(1 << 12)).max(16);
@@ -44,7 +45,7 @@ impl<W: Word> Hashed<W> {
     }
 
     #[inline(always)]
-    pub fn buckets(&self) -> &[Bucket<W>] {
+    pub fn all(&self) -> &[Bucket<W>] {
         &self.buckets
     }
 
@@ -54,35 +55,48 @@ impl<W: Word> Hashed<W> {
         (word.hash() >> (64 - self.buckets.len().trailing_zeros())) as usize
     }
 
-    /// The id of `word`. If it is zero, the word is new and the caller must set it.
+    /// The bucket and slot that hold `word`, or else the empty ones where it belongs.
     #[inline(always)]
-    pub fn entry(&mut self, word: W) -> &mut u32 {
-        if 8 * self.count > 5 * SLOTS * self.buckets.len() {
-            self.grow();
-        }
-        let mut place = self.home(word);
+    fn place_of(&self, word: W) -> (usize, usize) {
+        let mut index = self.home(word);
         loop {
-            let bucket = &self.buckets[place];
+            let bucket = &self.buckets[index];
             let mut open = 0u32;
             for slot in 0..SLOTS {
                 open |= u32::from(bucket.holds(slot, word) | (bucket.ids[slot] == 0)) << slot;
             }
             if open != 0 {
-                let (bucket, slot) =
-                    (&mut self.buckets[place], open.trailing_zeros() as usize % SLOTS);
-                self.count += usize::from(bucket.ids[slot] == 0);
-                (bucket.low[slot], bucket.high[slot]) = word.split();
-                return &mut bucket.ids[slot];
+                return (index, open.trailing_zeros() as usize % SLOTS);
             }
-            place = (place + 1) & (self.buckets.len() - 1);
+            index = (index + 1) & (self.buckets.len() - 1);
         }
+    }
+
+    /// The id of `word`, or zero.
+    #[inline(always)]
+    pub fn get(&self, word: W) -> u32 {
+        let (index, slot) = self.place_of(word);
+        self.buckets[index].ids[slot]
+    }
+
+    /// Adds a word that the table lacks.
+    #[inline(always)]
+    pub fn add(&mut self, word: W, id: u32) {
+        if 8 * self.count > 5 * SLOTS * self.buckets.len() {
+            self.grow();
+        }
+        let (index, slot) = self.place_of(word);
+        let bucket = &mut self.buckets[index];
+        (bucket.low[slot], bucket.high[slot]) = word.split();
+        bucket.ids[slot] = id;
+        self.count += 1;
     }
 
     #[cold]
     #[inline(never)]
     fn grow(&mut self) {
         for (word, id) in std::mem::replace(self, Self::new(self.count)).into_entries() {
-            *self.entry(word) = id;
+            self.add(word, id);
         }
     }
 

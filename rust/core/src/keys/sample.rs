@@ -2,28 +2,30 @@
 
 use std::ops::Range;
 
-use super::index::Share;
-use super::keys::{Keys, Word};
+use super::table::Share;
+use super::words::{Keys, Word};
 
 /// Inputs with fewer rows are one task, and are not sampled.
 pub const MIN_SAMPLED_ROWS: usize = 1 << 14;
+
+const MAX_SIZE: usize = 4096;
 
 /// The sorted words of some scattered rows.
 pub struct Sample<W>(Vec<W>);
 
 impl<W: Word> Sample<W> {
     pub fn new(keys: &Keys, rows: usize) -> Self {
-        let size = if rows < MIN_SAMPLED_ROWS { 0 } else { (3 * rows.isqrt() / 2).min(4096) };
-        let word = |draw: usize| {
-            let row = ((u128::from((draw as u64).hash().hash()) * rows as u128) >> 64) as usize;
-            keys.word(row)
+        let size = if rows < MIN_SAMPLED_ROWS { 0 } else { (3 * rows.isqrt() / 2).min(MAX_SIZE) };
+        let scattered = |draw: usize| {
+            let fraction = (draw as u64).hash().hash();
+            ((u128::from(fraction) * rows as u128) >> 64) as usize
         };
-        Self::sorted((0..size).map(word).collect())
+        Self::sorted(keys.words_at((0..size).map(scattered)))
     }
 
-    /// Every one of the first `rows` rows.
-    pub fn whole(keys: &Keys, rows: usize) -> Self {
-        Self::sorted((0..rows).map(|row| keys.word(row)).collect())
+    /// Evenly spaced ones among the first `rows` rows.
+    pub fn evenly(keys: &Keys, rows: usize) -> Self {
+        Self::sorted(keys.words_at((0..rows).step_by(rows.div_ceil(MAX_SIZE).max(1))))
     }
 
     fn sorted(mut words: Vec<W>) -> Self {

@@ -1,0 +1,80 @@
+//! Joins the tables that several tasks made of the same key columns.
+
+use super::order::Sorted;
+use super::table::TableContents;
+use super::words::Word;
+use crate::{Result, parallel};
+
+/// A group of one of several parts.
+#[derive(Debug, Clone, Copy)]
+pub struct Member {
+    /// The part's place in the list of parts.
+    pub part: u32,
+    /// The group's number within that part.
+    pub group: u32,
+}
+
+/// The distinct keys of all the tables, in ascending order.
+pub struct Merged {
+    /// Each key's group in every table that has it, in the order of the tables.
+    pub members: Vec<Member>,
+    /// Where each key starts in `members`, and then where the last one ends.
+    pub bounds: Vec<usize>,
+    pub first_rows: Vec<u64>,
+}
+
+/// Merges `tables`, of which each `per_share` in turn cover the same share of the words.
+pub fn merge<W: Word>(tables: &[TableContents<W>], per_share: usize) -> Result<Merged> {
+    let shares = match &tables[0].values {
+        // Hashes say nothing of order, so the keys of all the shares are sorted together.
+        Some(first) => {
+            let mut values = first.clone();
+            let mut members = Vec::new();
+            for (table, part) in tables.iter().zip(0..) {
+                let groups = table.first_rows.len();
+                members.extend((0..groups as u32).map(|group| Member { part, group }));
+                if let Some(own) = table.values.as_ref().filter(|_| part > 0) {
+                    values.extend(own, 0..groups);
+                }
+            }
+            vec![arrange(tables, &members, Sorted::of_values(&values, members.len()))]
+        }
+        None => parallel::map(parallel::pieces(0..tables.len(), per_share).collect(), |parts| {
+            let mut members = Vec::new();
+            for part in parts.clone() {
+                let groups = tables[part].ascending.iter();
+                members.extend(groups.map(|&(_, group)| Member { part: part as u32, group }));
+            }
+            if per_share == 1 {
+                let bounds = (0..=members.len()).collect();
+                return Ok(Merged::new(tables, members, bounds));
+            }
+            let words = tables[parts].iter().flat_map(|table| &table.ascending);
+            Ok(arrange(tables, &members, Sorted::of_words(words.map(|&(word, _)| word))))
+        })?,
+    };
+    Ok(shares.into_iter().reduce(Merged::followed_by).expect("there is a table"))
+}
+
+fn arrange<W>(tables: &[TableContents<W>], members: &[Member], sorted: Sorted) -> Merged {
+    let members = sorted.order.iter().map(|&place| members[place as usize]).collect();
+    Merged::new(tables, members, sorted.bounds)
+}
+
+impl Merged {
+    fn new<W>(tables: &[TableContents<W>], members: Vec<Member>, bounds: Vec<usize>) -> Self {
+        let first_row = |run: &[usize]| {
+            let Member { part, group } = members[run[0]];
+            tables[part as usize].first_rows[group as usize]
+        };
+        Self { first_rows: bounds.windows(2).map(first_row).collect(), members, bounds }
+    }
+
+    fn followed_by(mut self, later: Self) -> Self {
+        let start = self.members.len();
+        self.bounds.extend(later.bounds[1..].iter().map(|bound| start + bound));
+        self.members.extend(later.members);
+        self.first_rows.extend(later.first_rows);
+        self
+    }
+}
