@@ -18,7 +18,7 @@ def is_categorical(dtype: pl.DataType) -> bool:
 
 
 def aligned(ours: pl.Series, theirs: pl.Series, name: str) -> Pair:
-    """Both columns in the dtype of `ours` if it can hold them, and otherwise in a wider one.
+    """Both columns in one dtype, which is that of `ours` unless that is too narrow.
 
     No two different keys of one column become equal: that is an error.
     """
@@ -33,33 +33,97 @@ def aligned(ours: pl.Series, theirs: pl.Series, name: str) -> Pair:
         return _texts(ours, theirs)
     if all(dtype.is_float() for dtype in dtypes):
         return _floats(ours, theirs, name)
-    if all(dtype.is_numeric() or dtype == pl.Boolean for dtype in dtypes):
-        return _numbers(ours, theirs, name)
-    if all(dtype == pl.Duration for dtype in dtypes) or _are_alike_instants(*dtypes):
-        return _times(ours, theirs, name)
+    if _are_exact_kinds(ours, theirs, name):
+        for dtype in _candidates(ours, theirs):
+            first, second = _converted(ours, dtype), _converted(theirs, dtype)
+            if first.null_count() + second.null_count() == ours.null_count() + theirs.null_count():
+                return first, second
+        raise ValueError(
+            f"{_mismatch(ours, theirs, name)}, and no dtype holds the keys of both exactly; "
+            "use one dtype throughout"
+        )
     if pair := _nested(ours, theirs, name):
         return pair
     raise TypeError(f"the key '{name}' is {ours.dtype} in the fit, but {theirs.dtype} here")
 
 
-def comparable(known: pl.Series, new: pl.Series, name: str) -> Pair:
-    """`aligned`, for looking keys up. Each new key is read alone, and the result is not kept."""
+def comparable(known: pl.Series, new: pl.Series, name: str) -> list[Pair]:
+    """Columns to look `new` keys up by. Unlike `aligned`, no dtype need hold all the keys."""
     if known.dtype == new.dtype:
-        return known, new
+        return [(known, new)]
     if is_categorical(known.dtype) and is_categorical(new.dtype) and len(new) > len(known):
         # Converting the shorter column is cheaper.
-        return _texts(new, known)[::-1]
-    if known.dtype.is_float() and new.dtype.is_float() and _is_narrower(known, new):
+        return [_texts(new, known)[::-1]]
+    if known.dtype.is_float() and new.dtype.is_float():
         rounded = new.cast(known.dtype)
-        if not _is_out_of_range(new, rounded).any():
-            return known, rounded
-    return aligned(known, new, name)
+        if _is_narrower(known, new) and not _is_out_of_range(new, rounded).any():
+            return [(known, rounded)]
+    elif _are_exact_kinds(known, new, name):
+        cast = _converted(known, new.dtype)
+        is_lost = cast.is_null() & known.is_not_null()
+        # A key that the new dtype cannot hold is marked, so that it does not pass for null.
+        marks = [(is_lost, pl.repeat(False, len(new), eager=True))] if is_lost.any() else []
+        return [(cast, new), *marks]
+    return [aligned(known, new, name)]
 
 
-def _exactly(values: pl.Series, dtype: pl.DataType) -> pl.Series | None:
-    """`values` in `dtype`, if that changes none of them."""
+def _mismatch(ours: pl.Series, theirs: pl.Series, name: str) -> str:
+    return f"the key '{name}' is {ours.dtype} in the fit and {theirs.dtype} here"
+
+
+def _are_exact_kinds(ours: pl.Series, theirs: pl.Series, name: str) -> bool:
+    """Whether both are numbers, durations or instants. A float must name a single number."""
+    dtypes = (ours.dtype, theirs.dtype)
+    if all(dtype in (pl.Date, pl.Datetime) for dtype in dtypes):
+        return len({getattr(dtype, "time_zone", None) is None for dtype in dtypes}) == 1
+    if not all(dtype.is_numeric() or dtype == pl.Boolean for dtype in dtypes):
+        return all(dtype == pl.Duration for dtype in dtypes)
+    for floats in (own for own in (ours, theirs) if own.dtype.is_float()):
+        is_vague = floats.is_finite() & (floats.abs() >= _WHOLE_LIMITS[type(floats.dtype)])
+        if is_vague.any():
+            raise ValueError(
+                f"{_mismatch(ours, theirs, name)}, and the float {floats.filter(is_vague)[0]!r} "
+                "is too large to name one integer; keep the column as integers throughout"
+            )
+    return True
+
+
+def _candidates(ours: pl.Series, theirs: pl.Series) -> list[pl.DataType]:
+    """The dtypes that might hold both, best first. Integers stay integers if they can."""
+    if ours.dtype.is_temporal():
+        return [ours.dtype, theirs.dtype]
+    if ours.dtype.is_integer() and theirs.dtype.is_integer():
+        empty = [own.clear().to_frame("") for own in (ours, theirs)]
+        return [pl.concat(empty, how="vertical_relaxed").dtypes[0], pl.Int128()]
+    own = sorted([ours.dtype, theirs.dtype], key=lambda dtype: dtype.is_float())
+    return [*own, pl.Int64(), pl.Float64()]
+
+
+def _converted(values: pl.Series, dtype: pl.DataType) -> pl.Series:
+    """`values` in `dtype`, with null for each that it cannot hold exactly."""
+    if values.dtype == dtype:
+        return values
+    if dtype.is_temporal():
+        return _converted_times(values, dtype)
     cast = values.cast(dtype, strict=False)
-    return cast if cast.cast(values.dtype, strict=False).equals(values) else None
+    return _where(cast.cast(values.dtype, strict=False) == values, cast)
+
+
+def _converted_times(times: pl.Series, dtype: pl.DataType) -> pl.Series:
+    """A date is its midnight, and an instant is the same in every zone and unit.
+
+    Polars' own cast would round, or wrap around.
+    """
+
+    def tick(dtype: pl.DataType) -> pl.Series:
+        nanoseconds = _NANOSECONDS.get(getattr(dtype, "time_unit", ""), 86_400 * 10**9)
+        return pl.Series([nanoseconds], dtype=pl.Int128)
+
+    nanoseconds = times.to_physical().cast(pl.Int128) * tick(times.dtype)
+    ticks = (nanoseconds // tick(dtype)).cast(
+        pl.Int32 if dtype == pl.Date else pl.Int64, strict=False
+    )
+    return _where(ticks * tick(dtype) == nanoseconds, ticks).cast(dtype)
 
 
 def _texts(ours: pl.Series, theirs: pl.Series) -> Pair:
@@ -88,7 +152,7 @@ def _floats(ours: pl.Series, theirs: pl.Series, name: str) -> Pair:
         return ours, theirs.cast(ours.dtype)
     if (is_ambiguous := is_merged & rounded.is_in(narrow.implode())).any():
         raise ValueError(
-            f"the key '{name}' is {ours.dtype} in the fit and {theirs.dtype} here, and "
+            f"{_mismatch(ours, theirs, name)}, and "
             f"{distinct.filter(is_ambiguous)[0]!r} is one of several values that are the same "
             f"{narrow.dtype}; use one dtype throughout"
         )
@@ -100,66 +164,11 @@ def _floats(ours: pl.Series, theirs: pl.Series, name: str) -> Pair:
     return (widened, theirs) if narrow is ours else (ours, widened)
 
 
-def _numbers(ours: pl.Series, theirs: pl.Series, name: str) -> Pair:
-    """For integers, Booleans or Decimals against each other, or against floats."""
-    for floats in (own for own in (ours, theirs) if own.dtype.is_float()):
-        is_vague = floats.is_finite() & (floats.abs() >= _WHOLE_LIMITS[type(floats.dtype)])
-        if is_vague.any():
-            raise ValueError(
-                f"the key '{name}' is {ours.dtype} in the fit and {theirs.dtype} here, and the "
-                f"float {floats.filter(is_vague)[0]!r} is too large to name one integer; "
-                "keep the column as integers throughout"
-            )
-    if (cast := _exactly(theirs, ours.dtype)) is not None:
-        return ours, cast
-    for dtype in (theirs.dtype, pl.Int128(), pl.Float64()):
-        first, second = _exactly(ours, dtype), _exactly(theirs, dtype)
-        if first is not None and second is not None:
-            return first, second
-    raise ValueError(
-        f"the key '{name}' is {ours.dtype} in the fit and {theirs.dtype} here, and no dtype holds "
-        "the keys of both exactly; use one dtype throughout"
-    )
-
-
-def _are_alike_instants(*dtypes: pl.DataType) -> bool:
-    """Whether all are dates and times, and all or none have a time zone."""
-    has_zones = {getattr(dtype, "time_zone", None) is not None for dtype in dtypes}
-    return all(dtype in (pl.Date, pl.Datetime) for dtype in dtypes) and len(has_zones) == 1
-
-
-def _times(ours: pl.Series, theirs: pl.Series, name: str) -> Pair:
-    """A date is its midnight, and an instant is the same in every zone and unit."""
-    if zone := getattr(ours.dtype, "time_zone", None):
-        theirs = theirs.dt.convert_time_zone(zone)
-    for dtype in (ours.dtype, theirs.dtype):
-        first, second = _in_unit(ours, dtype), _in_unit(theirs, dtype)
-        if first is not None and second is not None:
-            return first, second
-    raise ValueError(
-        f"the key '{name}' is {ours.dtype} in the fit and {theirs.dtype} here, and neither holds "
-        "the keys of both exactly; use one time unit throughout"
-    )
-
-
-def _in_unit(times: pl.Series, dtype: pl.DataType) -> pl.Series | None:
-    """`times` in `dtype` if it holds them exactly. Polars' own cast would wrap around."""
-
-    def tick(dtype: pl.DataType) -> int:
-        return _NANOSECONDS.get(getattr(dtype, "time_unit", ""), 86_400 * 10**9)
-
-    if times.dtype == dtype:
-        return times
-    nanoseconds = times.to_physical().cast(pl.Int128) * tick(times.dtype)
-    ticks = _exactly(nanoseconds // tick(dtype), pl.Int32() if dtype == pl.Date else pl.Int64())
-    return None if ticks is None or (nanoseconds % tick(dtype) != 0).any() else ticks.cast(dtype)
-
-
 def _nested(ours: pl.Series, theirs: pl.Series, name: str) -> Pair | None:
     """Structs field by field, and lists if `ours` can hold them."""
     if ours.dtype in (pl.List, pl.Array) and theirs.dtype in (pl.List, pl.Array):
-        cast = _exactly(theirs, ours.dtype)
-        return None if cast is None else (ours, cast)
+        cast = theirs.cast(ours.dtype, strict=False)
+        return (ours, cast) if cast.cast(theirs.dtype).equals(theirs) else None
     if ours.dtype != pl.Struct or theirs.dtype != pl.Struct:
         return None
     if sorted(ours.struct.fields) != sorted(theirs.struct.fields):
@@ -172,6 +181,10 @@ def _nested(ours: pl.Series, theirs: pl.Series, name: str) -> Pair | None:
 
     def rebuilt(original: pl.Series, side: int) -> pl.Series:
         whole = pl.DataFrame([pair[side] for pair in fields]).to_struct()
-        return pl.select(pl.when(original.is_not_null()).then(whole)).to_series()
+        return _where(original.is_not_null(), whole)
 
     return rebuilt(ours, 0), rebuilt(theirs, 1)
+
+
+def _where(is_kept: pl.Series, values: pl.Series) -> pl.Series:
+    return pl.select(pl.when(is_kept).then(values.alias(""))).to_series()

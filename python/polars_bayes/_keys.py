@@ -5,6 +5,7 @@ Inside the package their columns are named by position, so that any name is safe
 
 from __future__ import annotations
 
+import itertools
 from collections.abc import Iterable, Iterator, Sequence
 
 import numpy as np
@@ -123,7 +124,8 @@ def stacked(ours: pl.DataFrame, theirs: pl.DataFrame, by: Sequence[str]) -> pl.D
 
 def positions_in(known: pl.DataFrame, keys: pl.DataFrame, by: Sequence[str]) -> pl.Series:
     """Each row's position among the `known` keys, or null."""
-    return _core.find_keys(for_core(_stacked(map(comparable, known, keys, by))), known.height)
+    pairs = itertools.chain.from_iterable(map(comparable, known, keys, by))
+    return _core.find_keys(for_core(_stacked(pairs)), known.height)
 
 
 def require_no_clash(by: Iterable[str], outputs: Iterable[str]) -> None:
