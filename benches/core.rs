@@ -9,7 +9,7 @@ use polars_bayes_core::dist::{Beta, Distribution, Gamma, Marginal, Probability, 
 use polars_bayes_core::pooling::learn_normal;
 use polars_bayes_core::random::{self, Purpose};
 use polars_bayes_core::regression::{Model, Prior};
-use polars_bayes_core::stats::{Design, Layout, Rows, Stats, Term};
+use polars_bayes_core::stats::{Design, Layout, Rows, Sizes, Stats, Term};
 
 const SIZES: [usize; 3] = [100, 100_000, 10_000_000];
 
@@ -28,7 +28,7 @@ fn rows(columns: &[Vec<f64>]) -> Rows<'_> {
         (1..columns.len()).map(|index| Term::numeric(Values::F64(&columns[index]).into(), index));
     let layout = Layout { terms: columns.len(), intercept: true };
     let design = Design::new(layout, columns[0].len(), terms.collect()).unwrap();
-    Rows::new(design, Values::F64(&columns[0]).into(), None, None).unwrap()
+    Rows::new(design, Some(Values::F64(&columns[0]).into()), None, Sizes::default()).unwrap()
 }
 
 fn statistics(criterion: &mut Criterion) {

@@ -23,7 +23,7 @@ import inputs
 """
 
 COMPUTE_BOUND = {
-    "Beta quantiles": "d = pl.DataFrame({'alpha': np.linspace(5, 500, 10**6), 'beta': 900.0}).select(d=pl.struct(pl.all())); job = lambda: d.select(pb.quantile('d', 0.1))",
+    "Beta quantiles": "d = pl.DataFrame({'alpha': np.linspace(5, 500, 10**6), 'beta': 900.0, **dict.fromkeys(['n', 'mean', 'sd', 'lower', 'upper'], 0.0)}).select(d=pl.struct(pl.all())); job = lambda: d.select(pb.quantile('d', 0.1))",
     "`rlmb`, 50 coefficients": "x = np.random.default_rng(0).normal(size=(200, 50)); job = lambda: pb.rlmb(x, x[:, 0] ** 2, pb.Flat(), 200_000)",
     "`lmb`, 100 predictors": "d = inputs.regression(500_000, 1, 100)[0].drop('g'); job = lambda: pb.lmb('y ~ .', d)",
     "the independent prior, 20,000 groups": "fit = pb.lmb('y ~ x0', inputs.regression(400_000, 20_000, 1)[0], pb.IndependentNormalGamma(0, 9, shape=2, rate=2), by='g'); job = fit.summary",

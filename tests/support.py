@@ -41,10 +41,26 @@ def one(frame, expr):
 
 
 def values(frame, columns=SUMMARY):
-    return frame.select(columns).to_numpy()
+    """The columns as an array, which could not tell null from NaN."""
+    chosen = frame.select(columns)
+    assert not has_nulls(chosen)
+    return chosen.to_numpy()
+
+
+def has_nulls(numbers):
+    if isinstance(numbers, pl.DataFrame):
+        return any(column.has_nulls() for column in numbers)
+    if isinstance(numbers, pl.Series):
+        return numbers.has_nulls()
+    if isinstance(numbers, list | tuple):
+        return any(map(has_nulls, numbers))
+    return numbers is None
 
 
 def close(actual, expected, rtol=1e-9, atol=0.0):
+    """Close numbers. NaN matches NaN, but null is no number: compare those with `same`."""
+    assert not has_nulls(actual)
+    assert not has_nulls(expected)
     np.testing.assert_allclose(np.asarray(actual, float), expected, rtol=rtol, atol=atol)
 
 

@@ -115,17 +115,25 @@ def test_skewed_and_sorted_keys(shape):
 
 
 @pytest.mark.parametrize("copies", [1, 500])
-@pytest.mark.parametrize("bad", [2 * pl.col("x"), 0.1 * pl.col("x") + 7, pl.lit(0.3)])
-def test_one_collinear_group_spoils_no_other(bad, copies):
+@pytest.mark.parametrize(
+    ("bad", "lost"),
+    [
+        (2 * pl.col("x"), ["x", "z"]),
+        (0.1 * pl.col("x") + 7, ["(Intercept)", "x", "z"]),
+        (pl.lit(0.3), ["(Intercept)", "z"]),
+    ],
+)
+def test_one_collinear_group_spoils_no_other(bad, lost, copies):
     df = regression_frame(40 * copies, 2).with_columns(z=pl.when(g=1).then(bad).otherwise("z"))
     flat = pb.lmb("y ~ x + z", df, by="g")
-    assert flat.summary()["mean"].is_null().to_list() == [False] * 3 + [True] * 3
-    assert (
-        flat.sample(1)["x"].is_null().to_list()
-        == flat.criteria()["dic"].is_null().to_list()
-        == [False, True]
-    )
-    assert flat.update(df).summary()["mean"].null_count() == 3
+    assert flat.status()["status"].to_list() == ["ok", "collinear"]
+    lacking = flat.summary()["mean"].is_null()
+    assert lacking.to_list() == [False] * 3 + [term in lost for term in flat.terms]
+    assert flat.sample(1)["z"].is_null().to_list() == [False, True]
+    assert flat.update(df).summary()["mean"].is_null().equals(lacking)
+    reduced = pb.lmb("y ~ x", df.filter(g=1))
+    same(flat.predict(df.filter(g=1)), reduced.predict(df.filter(g=1)))
+    same(flat.criteria()[1:].drop("g"), reduced.criteria())
     aggregated = (
         df.group_by("g")
         .agg(pb.coefficients("y ~ x + z"))

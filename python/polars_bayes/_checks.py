@@ -23,42 +23,63 @@ Contrasts: TypeAlias = Mapping[str, float] | Mapping[str, Mapping[str, float]] |
 
 
 def require_posterior(fit: Fit) -> None:
-    """Explains why an ungrouped fit has no posterior, if it has none."""
-    status, index = fit._model.status()
+    """Explains why an ungrouped fit has no answer, if it has none.
+
+    An exact fit has its estimates. So does one with empty cells of factors, for those it can.
+    """
+    status, index = fit._model.diagnosis()
     terms, specification = fit.terms, fit._specification
+    options = specification.options.given()
+    if status == "no rows":
+        if empty := sorted(fit._groups.null_columns):
+            raise ValueError(
+                f"column '{empty[0]}' is all null, which leaves no usable rows; drop it from the "
+                "model, or fill it"
+            )
+        raise ValueError(
+            f"a flat prior needs more usable rows than the {len(terms)} terms, and the data has "
+            "none: it is empty, or every row has a null or a weight or count of zero"
+        )
     if status == "too few rows":
         raise ValueError(
             f"a flat prior needs more usable rows than the {len(terms)} terms ({listed(terms)}), "
             f"got {fit._groups.stats.n:g}; use a proper prior"
         )
     if status == "collinear":
+        inestimable = {terms[term] for term in fit._model.inestimable_terms()}
+        if not inestimable & specification.factor_terms():
+            raise ValueError(
+                f"the term '{terms[index]}' is collinear with those before it "
+                f"({listed(terms[:index])}), so the flat prior has no posterior; "
+                "drop it or use a proper prior"
+            )
+    if status == "not finite":
         raise ValueError(
-            f"the term '{terms[index]}' is collinear with those before it "
-            f"({listed(terms[:index])}), so the flat prior has no posterior; "
-            "drop it or use a proper prior"
+            f"{' or '.join(_sources_of_column(fit, index))} holds NaN or infinity, "
+            "or values too large to square"
         )
-    if status == "undefined":
-        formula, options = specification.formula, specification.options.given()
-        suspects = [
-            f"the term '{terms[index]}'"
-            if index < len(terms)
-            else f"the response '{formula.response.spelling()}'"
-        ]
-        if index == len(terms):
-            suspects += [f"the offset '{node.spelling()}'" for node in formula.offsets]
-        if index == 0 and formula.intercept:
-            suspects = []
-        blamed = (
-            ("weights", "counts", "sigma")
-            if index == 0
-            else ("offset",)
-            if index == len(terms)
-            else ()
-        )
-        suspects += [label(options[name], name) for name in blamed if name in options]
+    if status == "zero sigma":
+        raise ValueError(f"{label(options['sigma'], 'sigma')} must be positive, got 0")
+    if status == "not converged":
         raise ValueError(
-            f"{' or '.join(suspects)} holds NaN or infinity, or values too large to square"
+            f"the integral over the noise did not converge under {fit.prior}; use NormalGamma"
         )
+
+
+def _sources_of_column(fit: Fit, index: int) -> list[str]:
+    """What goes into a column of the statistics, which are the terms and then the response."""
+    formula, options = fit._specification.formula, fit._specification.options.given()
+
+    def given(*names: str) -> list[str]:
+        return [label(options[name], name) for name in names if name in options]
+
+    if index == len(fit.terms):
+        offsets = [f"the offset '{node.spelling()}'" for node in formula.offsets]
+        return [f"the response '{formula.response.spelling()}'", *offsets, *given("offset")]
+    term = [f"the term '{fit.terms[index]}'"]
+    if index > 0:
+        return term
+    return ([] if formula.intercept else term) + given("weights", "counts", "sigma")
 
 
 def _contrast_matrix(weights: Any, terms: list[str]) -> tuple[list[str], npt.NDArray[np.float64]]:
@@ -153,10 +174,12 @@ def compare_fits(fits: Mapping[str, Fit] | Sequence[Fit]) -> pl.DataFrame:
             own_response != response
             or not fit.keys.equals(first.keys)
             or not own_counts.equals(counts)
+            or fit._groups.footprint.has_other_rows(first._groups.footprint)
         ):
             raise ValueError(
-                f"'{name}' and '{named[0][0]}' differ in their response, groups or number of rows, "
-                "so their criteria cannot be compared; drop the rows with nulls first"
+                f"'{name}' and '{named[0][0]}' differ in their response, groups, number of rows "
+                "or which rows they drop, so their criteria cannot be compared; drop the rows "
+                "with nulls in any of their columns first"
             )
     table = pl.concat(pl.DataFrame([counts, *fit._model.criteria()]) for _, fit in named)
     shape, dic, evidence = (len(named), len(counts)), table["dic"], table["log_evidence"]

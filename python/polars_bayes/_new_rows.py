@@ -10,7 +10,7 @@ import polars as pl
 
 from polars_bayes import _core, _keys
 from polars_bayes._arguments import Seed, draw_count, seed_value
-from polars_bayes._data import IntoFrame, as_frame, collected, schema_of
+from polars_bayes._data import IntoFrame, as_source, collected
 from polars_bayes._matching import core_prior
 from polars_bayes._model import Options, usable_rows
 
@@ -23,20 +23,25 @@ class NewRows(NamedTuple):
     """With just the groups that the rows need; one never seen has no data."""
     keys: pl.DataFrame
     arguments: tuple[dict[str, Any], list[pl.Series], int, pl.Series | None]
-    height: int
+    frame: pl.DataFrame
+    """The columns that were read."""
+
+    @property
+    def height(self) -> int:
+        return self.frame.height
 
 
 def prepare(
     fit: Fit, data: IntoFrame, argument: str, *, is_noisy: bool, has_response: bool = False
 ) -> NewRows:
     """Weights matter only to noise; they are optional unless the response is needed too."""
-    frame, specification = as_frame(data, argument), fit._specification
+    source, specification = as_source(data, argument), fit._specification
     weights = Options(weights=specification.options.weights)
-    has_weights = has_response or set(weights.inputs()) <= set(schema_of(frame))
+    has_weights = has_response or set(weights.inputs()) <= set(source.schema)
     noise = ("sigma", "weights") if has_weights else ("sigma",)
     specification = specification.only("offset", *(noise if is_noisy else ()))
-    frame, rows, options = specification.rows(frame, has_response=has_response, for_fitting=False)
-    frame = collected(frame, [*fit.by, *rows.design.columns, *options.values()], argument)
+    source, rows, options = specification.rows(source, has_response=has_response, for_fitting=False)
+    frame = collected(source, [*fit.by, *rows.design.columns, *options.values()], argument)
     columns = rows.evaluate(
         frame, usable_rows(rows.design.columns, options) if has_response else None
     )
@@ -46,7 +51,7 @@ def prepare(
         keys, groups = _keys.numbered(keys)
         stats = fit._groups.stats.take(_keys.positions_in(fit._groups.keys, keys, fit.by))
         model = _core.Model(stats, core_prior(fit.prior, specification.terms))
-    return NewRows(model, keys, (rows.spec, columns, frame.height, groups), frame.height)
+    return NewRows(model, keys, (rows.spec, columns, frame.height, groups), frame)
 
 
 def response_of(rows: NewRows) -> pl.Series:

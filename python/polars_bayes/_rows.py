@@ -26,6 +26,7 @@ class Rows:
         *,
         weights: Labelled | None = None,
         counts: Labelled | None = None,
+        sigma: Labelled | None = None,
         offset: Source | None = None,
         for_fitting: bool = True,
     ) -> None:
@@ -38,19 +39,17 @@ class Rows:
             if len(offsets) == 2
             else next(iter(offsets), None)
         )
-        response = design.response
-        if for_fitting and response is not None and offset is not None:
-            response, offset = as_float(response) - as_float(offset), None
         self.spec: dict[str, Any] = {
             "width": width,
             "intercept": design.formula.intercept,
-            "response": self._add(response),
+            "response": self._add(design.response),
             "terms": [
                 (self._add(x), self._add(cells), places) for x, cells, places in design.entries()
             ],
             "offset": self._add(offset),
             "weights": weights and (weights[0], self._add(weights[1])),
             "counts": counts and (counts[0], self._add(counts[1])),
+            "sigma": sigma and (sigma[0], self._add(sigma[1])),
         }
 
     def _add(self, source: Source | None) -> int | None:

@@ -43,9 +43,7 @@ def sample(
     names = key_names(by)
     keys, posteriors = _sorted_by_key(frame, column, names)
     count = draw_count(n, len(posteriors) * (1 + 2 * len(names)))
-    draws = _core.sample_column(
-        posteriors, count, seed_value(seed), _keys.for_streams(keys)
-    )
+    draws = _core.sample_column(posteriors, count, seed_value(seed), _keys.for_streams(keys))
     return _keys.with_keys(keys, names, [draws.alias(column)], count)
 
 

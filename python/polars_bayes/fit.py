@@ -12,12 +12,13 @@ import polars as pl
 
 from polars_bayes import _checks, _core, _keys, _new_rows, _storage
 from polars_bayes._arguments import Seed, draw_count, optional_module, probability, seed_value
-from polars_bayes._data import IntoFrame, as_frame
+from polars_bayes._data import IntoFrame, as_source
 from polars_bayes._groups import Groups
 from polars_bayes._matching import core_prior, sigma_column
 from polars_bayes._model import Specification
+from polars_bayes._printing import as_text
 from polars_bayes._reading import accumulate
-from polars_bayes.priors import Prior
+from polars_bayes.priors import IndependentNormalGamma, Normal, Prior
 
 if TYPE_CHECKING:
     import xarray
@@ -25,6 +26,7 @@ if TYPE_CHECKING:
 SUMMARY_COLUMNS = ("term", "n", "mean", "sd", "lower", "upper")
 SIGMA = "(sigma)"
 _PRINTED_GROUPS = 5
+_INTEGRATED_GROUPS = 10_000
 
 
 class Fit:
@@ -77,6 +79,10 @@ class Fit:
     def summary(self, level: float = 0.95) -> pl.DataFrame:
         """`term, n, mean, sd, lower, upper` of each coefficient. It is exact, with no draws."""
         return self._term_table(self._model.summary(probability(level)), self.terms)
+
+    def status(self) -> pl.DataFrame:
+        """Each group's `status`: "ok", or why some or all of its answers are null or NaN."""
+        return self._table([self._model.statuses()])
 
     def dispersion(self, level: float = 0.95) -> pl.DataFrame:
         """`mean, sd, lower, upper` of the noise variance, sigma²."""
@@ -183,7 +189,8 @@ class Fit:
 
     def update(self, more: IntoFrame) -> Fit:
         """The fit of all rows so far and `more`, with the same levels and bases."""
-        return self._merged(accumulate(self._specification, as_frame(more, "more")))
+        groups = accumulate(self._specification, as_source(more, "more"))
+        return Fit(self._specification, self.prior, Groups.merged([self._groups, groups], self.by))
 
     def merge(self, other: Fit) -> Fit:
         """The fit of the rows of both, which must be of the same model and prior."""
@@ -192,10 +199,9 @@ class Fit:
         self._specification.require_same(other._specification)
         if self.prior != other.prior:
             raise ValueError(f"the fits differ in prior: {self.prior} and {other.prior}")
-        return self._merged(other._groups)
-
-    def _merged(self, groups: Groups) -> Fit:
-        return Fit(self._specification, self.prior, Groups.merged([self._groups, groups], self.by))
+        footprint = self._groups.footprint.merged_with(other._groups.footprint)
+        groups = Groups.merged([self._groups, other._groups], self.by)
+        return Fit(self._specification, self.prior, groups._replace(footprint=footprint))
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Writes the fit as one Parquet file, replacing any old one only once it is complete."""
@@ -217,9 +223,30 @@ class Fit:
                 self.prior,
                 Groups(self._groups.keys.head(_PRINTED_GROUPS), first),
             )
-        with pl.Config(tbl_hide_dataframe_shape=True, tbl_hide_column_data_types=True, tbl_rows=30):
-            table = str(shown.summary())
-        return f"lmb: {self.formula}\nprior: {self.prior}\n{size}; 95% intervals\n{table}"
+        lines = [f"lmb: {self.formula}", f"prior: {self.prior}", f"{size}; 95% intervals"]
+        if baselines := self._specification.baselines():
+            lines.append(f"baselines: {', '.join(f'{k} = {v}' for k, v in baselines.items())}")
+        return "\n".join([*lines, *self._status_lines(), as_text(shown.summary())])
+
+    def _status_lines(self) -> list[str]:
+        """A line that counts the groups that lack some answer, if there are any."""
+        statuses = self._statuses_to_print()
+        failed = statuses.filter(statuses != "ok").value_counts().sort("status")
+        if failed.is_empty():
+            return []
+        if not self.by:
+            return [f"status: {failed['status'].item()}, so some answers are null"]
+        counts = ", ".join(f"{count:,} {status}" for status, count in failed.rows())
+        total = failed["count"].sum()
+        return [f"{total:,} of {len(statuses):,} groups lack some answers ({counts}); see status()"]
+
+    def _statuses_to_print(self) -> pl.Series:
+        stats = self._groups.stats
+        if isinstance(self.prior, IndependentNormalGamma) and stats.groups > _INTEGRATED_GROUPS:
+            # Any proper prior finds the groups with NaN, without an integral for each.
+            quick = core_prior(Normal(0, 1, sigma=1), self._specification.terms)
+            return _core.Model(stats, quick).statuses()
+        return self._model.statuses()
 
 
 def load(path: str | os.PathLike[str]) -> Fit:

@@ -4,7 +4,7 @@ use ndarray::ArrayView2;
 use numpy::{PyArray2, PyArrayMethods, PyReadonlyArray1, PyReadonlyArray2};
 use polars_bayes_core::column::Values;
 use polars_bayes_core::regression::{Model, Status};
-use polars_bayes_core::stats::{Design, Layout, Rows, Stats, Term};
+use polars_bayes_core::stats::{Design, Layout, Rows, Sizes, Stats, Term};
 use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
 
@@ -40,23 +40,28 @@ pub fn rlmb<'py>(
     let values = writer.as_slice_mut()?;
     let status = detached(py, || {
         let design = Design::new(Layout { terms: p, intercept: false }, y.len(), terms)?;
-        let stats = Stats::of(&Rows::new(design, Values::F64(y).into(), None, None)?)?;
+        let stats =
+            Stats::of(&Rows::new(design, Some(Values::F64(y).into()), None, Sizes::default())?)?;
         let model = Model::new(&stats, &prior.0)?;
-        let status = model.status(0);
-        if status == Status::Proper {
+        let status = model.statuses()?[0];
+        if status == Status::Ok {
             model.sample_into(values, p, seed, &[0])?;
         }
         Ok(status)
     })?;
     Err(PyValueError::new_err(match status {
-        Status::Proper => return Ok(out),
-        Status::TooFewRows => {
+        Status::Ok => return Ok(out),
+        Status::NoRows | Status::TooFewRows => {
             format!("a flat prior needs more rows than the {p} columns of x, got {}", y.len())
         }
         Status::Collinear(column) => format!(
             "column {column} of x is collinear with those before it; drop it or use a proper prior"
         ),
-        Status::Undefined(column) if column == p => "y holds NaN or infinity".to_owned(),
-        Status::Undefined(column) => format!("column {column} of x holds NaN or infinity"),
+        Status::NotFinite(column) if column == p => "y holds NaN or infinity".to_owned(),
+        Status::NotFinite(column) => format!("column {column} of x holds NaN or infinity"),
+        Status::ExactFit => {
+            "x fits y exactly, so the flat prior has no posterior; use a proper prior".to_owned()
+        }
+        other => format!("there is no posterior: {}", other.name()),
     }))
 }

@@ -1,7 +1,7 @@
 //! Calls into the core, and the one place where its errors become Python's or Polars'.
 
 use polars::prelude::PolarsError;
-use polars_bayes_core::{Error as CoreError, parallel};
+use polars_bayes_core::{Error as CoreError, cancel, memory, simd};
 use pyo3::exceptions::{PyTypeError, PyValueError};
 use pyo3::prelude::*;
 
@@ -49,14 +49,18 @@ impl From<Error> for PyErr {
 pub fn detached<T: Send>(py: Python, work: impl FnOnce() -> Result<T> + Send) -> PyResult<T> {
     let has_signal =
         || Python::attach(|py| py.check_signals().map_err(|error| error.restore(py)).is_err());
-    py.detach(|| parallel::interruptible(has_signal, work))
+    py.detach(|| cancel::interruptible(has_signal, work))
         .map_err(|error| PyErr::take(py).unwrap_or_else(|| error.into()))
 }
 
 /// The bytes of memory that this machine, or its container, has.
 #[pyfunction]
 pub fn total_memory() -> u64 {
-    let mut system = sysinfo::System::new();
-    system.refresh_memory();
-    system.cgroup_limits().map_or(system.total_memory(), |limits| limits.total_memory)
+    memory::total()
+}
+
+/// The SIMD instructions in use.
+#[pyfunction]
+pub fn instruction_set() -> &'static str {
+    simd::name()
 }

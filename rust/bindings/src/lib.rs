@@ -11,6 +11,7 @@ mod plugin;
 mod prior;
 mod rows;
 mod stats;
+mod usable;
 
 #[global_allocator]
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
@@ -20,12 +21,13 @@ mod _core {
     #[pymodule_export]
     use super::{
         arrays::rlmb,
-        call::total_memory,
+        call::{instruction_set, total_memory},
         decisions::{compare, learn_counts, learn_normal, sample_column},
         keys::{distinct_keys, find_keys, number_keys},
         model::Model,
         prior::RegressionPrior,
         stats::Stats,
+        usable::usable_rows,
     };
 
     #[pymodule_export]

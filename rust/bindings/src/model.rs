@@ -1,7 +1,7 @@
 //! Statistics with a prior, as a Python object that answers questions in Series.
 
 use numpy::{IntoPyArray, PyArray1, PyReadonlyArray1};
-use polars::prelude::Series;
+use polars::prelude::{NewChunkedArray, Series, StringChunked};
 use polars_bayes_core::conjugate::SUMMARY_FIELDS;
 use polars_bayes_core::keys::stream_ids;
 use polars_bayes_core::regression::{self, NewRows, Prediction, Question, Status};
@@ -12,7 +12,7 @@ use pyo3_polars::PySeries;
 use crate::call::{Result, detached};
 use crate::columns::{all_numeric, borrow_all, exported, unwrapped};
 use crate::prior::RegressionPrior;
-use crate::rows::{RowsSpec, labelled};
+use crate::rows::RowsSpec;
 use crate::stats::Stats;
 
 #[pyclass(frozen, module = "polars_bayes._core")]
@@ -39,11 +39,8 @@ impl NewRowsSpec {
             (all_numeric(&unwrapped(series))?, groups.map(|groups| groups.0.rechunk()));
         let columns = borrow_all(&series)?;
         Ok(work(&NewRows {
-            design: spec.design(&columns, rows)?,
+            rows: spec.rows_of_height(&columns, rows)?,
             groups: groups.as_ref().map(|groups| groups.u32()?.cont_slice()).transpose()?,
-            offset: spec.offset.map(|index| columns[index].clone()),
-            response: spec.response.map(|index| columns[index].clone()),
-            weights: labelled(spec.weights.as_ref(), &columns),
         })?)
     }
 }
@@ -91,16 +88,6 @@ impl Model {
     }
 }
 
-/// The name of a status, and the column that it blames.
-fn status_parts(status: Status) -> (&'static str, usize) {
-    match status {
-        Status::Proper => ("proper", 0),
-        Status::TooFewRows => ("too few rows", 0),
-        Status::Collinear(term) => ("collinear", term),
-        Status::Undefined(column) => ("undefined", column),
-    }
-}
-
 #[pymethods]
 impl Model {
     #[new]
@@ -108,9 +95,30 @@ impl Model {
         Self { stats, prior }
     }
 
-    /// Of the first group.
-    fn status(&self, py: Python) -> PyResult<(&'static str, usize)> {
-        detached(py, || Ok(status_parts(self.core()?.status(0))))
+    /// The name of each group's status.
+    fn statuses(&self, py: Python) -> PyResult<PySeries> {
+        detached(py, || {
+            let statuses = self.core()?.statuses()?;
+            let names = statuses.iter().map(|status| status.name());
+            Ok(PySeries(StringChunked::from_iter_values("status".into(), names).into()))
+        })
+    }
+
+    /// The name of the first group's status, and the column that it blames or else zero.
+    fn diagnosis(&self, py: Python) -> PyResult<(&'static str, usize)> {
+        detached(py, || {
+            Ok(match self.core()?.statuses()?[0] {
+                status @ (Status::Collinear(column) | Status::NotFinite(column)) => {
+                    (status.name(), column)
+                }
+                status => (status.name(), 0),
+            })
+        })
+    }
+
+    /// The terms that the first group has no estimate of.
+    fn inestimable_terms(&self, py: Python) -> PyResult<Vec<usize>> {
+        detached(py, || Ok(self.core()?.inestimable_terms(0)))
     }
 
     fn summary(&self, py: Python, level: f64) -> PyResult<Vec<PySeries>> {

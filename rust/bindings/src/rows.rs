@@ -1,7 +1,7 @@
 //! Python's description of a design, in which each column is a position in a list of Series.
 
 use polars_bayes_core::column::Column;
-use polars_bayes_core::stats::{Design, Layout, Rows, Term};
+use polars_bayes_core::stats::{Design, Layout, Named, Rows, Sizes, Term};
 use pyo3::prelude::*;
 use serde::Deserialize;
 
@@ -16,36 +16,38 @@ pub struct RowsSpec {
     width: usize,
     intercept: bool,
     terms: Vec<TermSpec>,
-    pub response: Option<usize>,
-    pub offset: Option<usize>,
-    /// With the name that errors give it.
-    pub weights: Option<(String, usize)>,
+    response: Option<usize>,
+    offset: Option<usize>,
+    /// Each with the name that errors give it.
+    weights: Option<(String, usize)>,
     counts: Option<(String, usize)>,
-}
-
-pub fn labelled<'a>(
-    spec: Option<&(String, usize)>,
-    columns: &[Column<'a>],
-) -> Option<(String, Column<'a>)> {
-    spec.map(|(name, index)| (name.clone(), columns[*index].clone()))
+    sigma: Option<(String, usize)>,
 }
 
 impl RowsSpec {
-    pub fn design<'a>(&self, columns: &[Column<'a>], rows: usize) -> Result<Design<'a>> {
+    /// The rows to fit that `columns` hold.
+    pub fn rows<'a>(&self, columns: &[Column<'a>]) -> Result<Rows<'a>> {
+        self.rows_of_height(columns, columns[self.response.unwrap_or_default()].rows())
+    }
+
+    /// The same for rows to predict, which may have no column at all.
+    pub fn rows_of_height<'a>(&self, columns: &[Column<'a>], height: usize) -> Result<Rows<'a>> {
         let column = |index: &Option<usize>| index.map(|index| columns[index].clone());
+        let named = |size: &Option<(String, usize)>| {
+            size.clone().map(|(name, index)| Named { name, column: columns[index].clone() })
+        };
         let term = |(values, cells, places): &TermSpec| Term {
             values: column(values),
             cells: column(cells),
             columns: places.clone(),
         };
         let layout = Layout { terms: self.width, intercept: self.intercept };
-        Ok(Design::new(layout, rows, self.terms.iter().map(term).collect())?)
-    }
-
-    pub fn rows<'a>(&self, columns: &[Column<'a>]) -> Result<Rows<'a>> {
-        let response = columns[self.response.unwrap_or_default()].clone();
-        let (weights, counts) =
-            (labelled(self.weights.as_ref(), columns), labelled(self.counts.as_ref(), columns));
-        Ok(Rows::new(self.design(columns, response.rows())?, response, weights, counts)?)
+        let design = Design::new(layout, height, self.terms.iter().map(term).collect())?;
+        let sizes = Sizes {
+            weights: named(&self.weights),
+            counts: named(&self.counts),
+            sigma: named(&self.sigma),
+        };
+        Ok(Rows::new(design, column(&self.response), column(&self.offset), sizes)?)
     }
 }

@@ -1,9 +1,11 @@
 //! The sufficient statistics of a fit, as a Python object.
 
+use std::collections::HashMap;
+
 use numpy::{IntoPyArray, PyArray1, PyReadonlyArray1};
 use polars::prelude::*;
 use polars_bayes_core::conjugate::Summary;
-use polars_bayes_core::stats::{self as core, Layout, LowParts};
+use polars_bayes_core::stats::{self as core, Footprint, Layout, LowParts};
 use polars_bayes_core::table::Output;
 use pyo3::prelude::*;
 use pyo3::types::{PyBytes, PyTuple};
@@ -107,6 +109,17 @@ impl Stats {
     /// An upper triangular square root of the first group's cross-products, row-major.
     fn root<'py>(&self, py: Python<'py>) -> Bound<'py, PyArray1<f64>> {
         self.0.root(0).into_pyarray(py)
+    }
+
+    /// The sums of the footprint, by name.
+    fn footprint(&self) -> HashMap<&'static str, u64> {
+        let Footprint { responses, dropped, positions, squared_positions } = self.0.footprint();
+        HashMap::from([
+            ("responses", responses),
+            ("dropped", dropped),
+            ("positions", positions),
+            ("squared_positions", squared_positions),
+        ])
     }
 
     /// The observations in each group.

@@ -4,7 +4,7 @@ use std::borrow::Cow;
 use std::ops::Range;
 
 use crate::simd::{self, stream};
-use crate::table::NULL;
+use crate::table::{NULL, forget_nulls, is_null};
 
 #[derive(Clone)]
 pub enum Values<'a> {
@@ -64,21 +64,21 @@ pub struct Validity<'a> {
 }
 
 impl Validity<'_> {
-    /// Calls `visit` with the position, counted from `range.start`, of each null in `range`.
+    /// Calls `visit` with stretches of `range`: the start of each, counted from `range.start`, and
+    /// a bit set for each of its nulls.
     #[inline(always)]
-    pub(crate) fn for_each_null(self, range: Range<usize>, mut visit: impl FnMut(usize)) {
-        for start in (0..range.len()).step_by(56) {
+    fn for_each_null_word(self, range: Range<usize>, mut visit: impl FnMut(usize, u64)) {
+        // Eight bytes hold this many bits whatever the offset of the first.
+        const STRETCH: usize = 56;
+        for start in (0..range.len()).step_by(STRETCH) {
             let bit = self.offset + range.start + start;
             let bytes = &self.bytes[bit / 8..];
             let word = bytes.first_chunk().map_or_else(
                 || bytes.iter().rev().fold(0, |word, &byte| word << 8 | u64::from(byte)),
                 |&eight| u64::from_le_bytes(eight),
             );
-            let mut nulls = !(word >> (bit % 8)) & ((1 << (range.len() - start).min(56)) - 1);
-            while nulls != 0 {
-                visit(start + nulls.trailing_zeros() as usize);
-                nulls &= nulls - 1;
-            }
+            let in_range = (1 << (range.len() - start).min(STRETCH)) - 1;
+            visit(start, !(word >> (bit % 8)) & in_range);
         }
     }
 }
@@ -147,17 +147,29 @@ impl<'a> Column<'a> {
         })
     }
 
-    /// Calls `visit` with the position within `rows` of each null.
+    /// Calls `visit` with a position within `rows`, and a bit set for each null from there on.
     #[inline(always)]
-    pub fn for_each_null(&self, rows: Range<usize>, mut visit: impl FnMut(usize)) {
+    pub(crate) fn for_each_null_word(&self, rows: Range<usize>, mut visit: impl FnMut(usize, u64)) {
         if !self.has_nulls {
             return;
         }
         for (chunk, own, positions) in self.pieces(rows) {
             if let Some(validity) = chunk.validity {
-                validity.for_each_null(own, |position| visit(positions.start + position));
+                validity
+                    .for_each_null_word(own, |start, nulls| visit(positions.start + start, nulls));
             }
         }
+    }
+
+    /// Calls `visit` with the position within `rows` of each null.
+    #[inline(always)]
+    pub fn for_each_null(&self, rows: Range<usize>, mut visit: impl FnMut(usize)) {
+        self.for_each_null_word(rows, |start, mut nulls| {
+            while nulls != 0 {
+                visit(start + nulls.trailing_zeros() as usize);
+                nulls &= nulls - 1;
+            }
+        });
     }
 
     /// The values of `rows` if they are stored as one run of `f64`.
@@ -214,7 +226,14 @@ impl<'a> Column<'a> {
     }
 
     fn borrow_whole(&self, rows: Range<usize>) -> Option<&'a [f64]> {
-        if self.has_nulls { None } else { self.borrow(rows) }
+        // A NaN from outside may have the bits that stand for null here.
+        let is_clean = |values: &&[f64]| {
+            simd::dispatch(
+                #[inline(always)]
+                || values.iter().fold(true, |all, &value| all & !is_null(value)),
+            )
+        };
+        if self.has_nulls { None } else { self.borrow(rows).filter(is_clean) }
     }
 
     fn fill(&self, rows: Range<usize>, out: &mut Vec<f64>) {
@@ -224,6 +243,7 @@ impl<'a> Column<'a> {
             #[inline(always)]
             || {
                 self.copy(own.clone(), out);
+                forget_nulls(out);
                 self.for_each_null(own.clone(), |position| out[position] = NULL);
             },
         );

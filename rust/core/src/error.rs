@@ -12,6 +12,11 @@ pub enum Error {
     Learning(String),
     #[error("inconsistent sizes: {0}")]
     Size(&'static str),
+    #[error(
+        "{what} would need {needed} GB, more than the {available} GB of memory here; use fewer \
+         terms, or take the groups or rows in parts"
+    )]
+    Memory { what: String, needed: u64, available: u64 },
     #[error("interrupted")]
     Interrupted,
 }

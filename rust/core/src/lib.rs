@@ -13,6 +13,7 @@
 //! assert!((NormalNormal.marginal(&parameters).mean() - 6.15529).abs() < 1e-5);
 //! ```
 
+pub mod cancel;
 pub mod column;
 pub mod compare;
 pub mod conjugate;
@@ -21,13 +22,15 @@ pub mod domain;
 mod error;
 pub mod keys;
 mod linalg;
+pub mod memory;
 pub mod parallel;
 pub mod pooling;
 mod quadrature;
 pub mod random;
 pub mod regression;
-mod simd;
+pub mod simd;
 pub mod stats;
 pub mod table;
+pub mod usable;
 
 pub use error::{Error, Result};

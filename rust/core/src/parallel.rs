@@ -1,12 +1,12 @@
 //! The thread pool. Work is cut into tasks whose results never depend on how they are scheduled.
 
-use std::cell::Cell;
 use std::ops::Range;
+use std::sync::mpsc::{self, RecvTimeoutError};
 use std::sync::{Mutex, OnceLock};
-use std::time::{Duration, Instant};
 
 use rayon::{ThreadPool, ThreadPoolBuilder};
 
+use crate::cancel::{self, Token};
 use crate::{Error, Result};
 
 /// A forked child inherits a pool but not its threads, so each process appends its own to this list.
@@ -48,20 +48,6 @@ pub fn threads() -> usize {
     })
 }
 
-const POLL: Duration = Duration::from_millis(50);
-
-thread_local! {
-    static SHOULD_STOP: Cell<Option<fn() -> bool>> = const { Cell::new(None) };
-}
-
-/// Runs `work`, polling `should_stop` on this thread between its tasks.
-pub fn interruptible<R>(should_stop: fn() -> bool, work: impl FnOnce() -> R) -> R {
-    let outer = SHOULD_STOP.replace(Some(should_stop));
-    let result = work();
-    SHOULD_STOP.set(outer);
-    result
-}
-
 /// Maps `tasks` in order. The calling thread starts on them at once, and the pool joins in as it
 /// wakes. After an error no task is started, and the first in order is the one returned.
 pub fn map<T: Send, R: Send>(
@@ -76,27 +62,33 @@ pub fn map<T: Send, R: Send>(
     let queue = Mutex::new(Some(tasks.into_iter().zip(&mut results)));
     let locked = || queue.lock().expect("no task runs under the lock");
     let next = || locked().as_mut()?.next();
-    let drain = |should_stop: Option<fn() -> bool>| {
-        let mut polled = Instant::now();
+    let drain = || {
         while let Some((task, result)) = next() {
-            let stops =
-                should_stop.filter(|_| polled.elapsed() > POLL).is_some_and(|should_stop| {
-                    polled = Instant::now();
-                    should_stop()
-                });
-            if !stops {
-                *result = work(task);
-            }
+            *result = cancel::check().and_then(|()| work(task));
             if result.is_err() {
                 locked().take();
             }
         }
     };
+    let token = Token::current();
     pool().in_place_scope(|scope| {
-        (0..helpers).for_each(|_| scope.spawn(|_| drain(None)));
-        drain(SHOULD_STOP.get());
+        // Nothing is sent: the channel closes when the last helper is done.
+        let (busy, helpers_done) = mpsc::channel::<()>();
+        for busy in std::iter::repeat_n(busy, helpers) {
+            scope.spawn(|_| {
+                token.share(drain);
+                drop(busy);
+            });
+        }
+        drain();
+        while cancel::is_polling_thread()
+            && helpers_done.recv_timeout(cancel::POLL_INTERVAL) == Err(RecvTimeoutError::Timeout)
+        {
+            cancel::is_requested();
+        }
     });
     drop(queue);
+    cancel::check()?;
     results.into_iter().collect()
 }
 

@@ -1,5 +1,7 @@
 //! Adaptive Gauss-Kronrod (7, 15) integration of several functions at once.
 
+use crate::cancel;
+
 /// Abscissa, Kronrod weight and Gauss weight on [-1, 1]; all but the last are mirrored.
 const NODES: [(f64, f64, f64); 8] = [
     (0.991_455_371_120_812_6, 0.022_935_322_010_529_225, 0.0),
@@ -26,18 +28,23 @@ pub fn rule(start: f64, end: f64) -> impl Iterator<Item = (f64, f64, f64)> {
 
 /// Integrates over consecutive `breaks`, splitting a panel while any of the first `controlled`
 /// integrals has an error estimate above `tolerance`. `integrand` fills one value per integral.
+///
+/// It gives `None` if the splits run out with more error left than a few panels are allowed.
 pub fn integrate(
     breaks: &[f64],
     count: usize,
     controlled: usize,
     tolerance: f64,
     mut integrand: impl FnMut(f64, &mut [f64]),
-) -> Vec<f64> {
+) -> Option<Vec<f64>> {
     let mut totals = vec![0.0; count];
     let mut scratch = vec![0.0; 3 * count];
     let mut panels: Vec<_> = breaks.windows(2).map(|pair| (pair[0], pair[1])).collect();
-    let mut splits = 0;
+    let (mut splits, mut unresolved) = (0, 0.0);
     while let Some((start, end)) = panels.pop() {
+        if cancel::is_requested_at_width(count) {
+            return None;
+        }
         scratch.fill(0.0);
         let (values, rest) = scratch.split_at_mut(count);
         let (sums, errors) = rest.split_at_mut(count);
@@ -48,13 +55,15 @@ pub fn integrate(
                 errors[index] += (kronrod - gauss) * values[index];
             }
         }
-        if splits < MAX_SPLITS && errors[..controlled].iter().any(|e| e.abs() > tolerance) {
+        let error = errors[..controlled].iter().fold(0.0, |most, error| error.abs().max(most));
+        if splits < MAX_SPLITS && error > tolerance {
             splits += 1;
             let middle = start.midpoint(end);
             panels.extend([(start, middle), (middle, end)]);
         } else {
+            unresolved += if error > tolerance { error } else { 0.0 };
             totals.iter_mut().zip(sums).for_each(|(total, sum)| *total += *sum);
         }
     }
-    totals
+    (unresolved <= 4.0 * tolerance).then_some(totals)
 }

@@ -15,6 +15,18 @@ pub fn arch() -> Arch {
     })
 }
 
+/// The name of [`arch`], as `POLARS_BAYES_SIMD` spells it.
+pub fn name() -> &'static str {
+    match arch() {
+        #[cfg(target_arch = "x86_64")]
+        Arch::V4(_) => "avx512",
+        #[cfg(target_arch = "x86_64")]
+        Arch::V3(_) => "avx2",
+        Arch::Scalar => "off",
+        _ => "neon",
+    }
+}
+
 /// Runs `work`, which must be `#[inline(always)]`, compiled for the chosen instructions.
 ///
 /// The `FnOnce` bound matters: any other closure is called through a shim that is not inlined, and

@@ -53,6 +53,24 @@ impl Output {
     }
 }
 
+impl Output {
+    /// The values for an array, which has no nulls: each becomes an ordinary NaN.
+    pub fn into_floats(mut self) -> Vec<f64> {
+        if !self.is_finite {
+            forget_nulls(&mut self.values);
+        }
+        self.values
+    }
+}
+
+/// Turns whatever has the pattern of [`NULL`] into an ordinary NaN.
+#[inline(always)]
+pub(crate) fn forget_nulls(values: &mut [f64]) {
+    for value in values {
+        *value = if is_null(*value) { f64::NAN } else { *value };
+    }
+}
+
 pub type Table = Vec<Output>;
 
 /// The part of a column that one task has yet to write.
@@ -171,6 +189,7 @@ pub fn build<T: Send>(
     fill: impl Fn(T, &mut Sink) -> Result<()> + Sync,
 ) -> Result<Table> {
     let height = tasks.iter().map(|(_, rows)| rows).sum();
+    crate::memory::require(height, width, || format!("a result of {height} rows"))?;
     let mut columns: Vec<Vec<f64>> = (0..width).map(|_| Vec::with_capacity(height)).collect();
     let mut rest: Vec<_> = columns.iter_mut().map(Vec::spare_capacity_mut).collect();
     let with_columns = |(task, rows)| {

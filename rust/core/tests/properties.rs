@@ -8,7 +8,7 @@ use polars_bayes_core::dist::{Beta, Distribution, Gamma, Marginal, Probability, 
 use polars_bayes_core::keys::{self, Member};
 use polars_bayes_core::random::{self, Purpose};
 use polars_bayes_core::regression::{Gaussian, Model, Prior};
-use polars_bayes_core::stats::{Design, Layout, Rows, Stats, Term};
+use polars_bayes_core::stats::{Design, Layout, Named, Rows, Sizes, Stats, Term};
 use proptest::collection::vec;
 use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
@@ -29,7 +29,8 @@ fn rows(columns: &[Vec<f64>], range: std::ops::Range<usize>) -> Rows<'_> {
     let terms = columns.len() - 2;
     let predictors = (1..terms).map(|index| Term::numeric(column(index), index)).collect();
     let design = Design::new(Layout { terms, intercept: true }, range.len(), predictors).unwrap();
-    Rows::new(design, column(terms), Some(("w".into(), column(terms + 1))), None).unwrap()
+    let weights = Some(Named { name: "w".into(), column: column(terms + 1) });
+    Rows::new(design, Some(column(terms)), None, Sizes { weights, ..Sizes::default() }).unwrap()
 }
 
 /// Asserts that a group's factor multiplies out to the plain sums over the rows that it `holds`.

@@ -10,6 +10,7 @@ use serde::Deserialize;
 use super::Input;
 use crate::call::Result;
 use crate::columns::{all_numeric, borrow_all, broadcast_length, read_all};
+use crate::usable::usable_bitmap;
 
 /// Rows are read this many at a time, which stay in cache.
 const PIECE: usize = 1024;
@@ -55,18 +56,11 @@ pub fn weighted(series: &[Series], inputs: &[Input]) -> Result<Vec<Series>> {
 impl Arguments {
     /// The rows with no null and no zero multiplier; `None` if that is all of them.
     fn kept(&self, series: &[Series]) -> Result<Option<Bitmap>> {
-        let mut masks: Vec<_> =
-            series.iter().filter_map(|column| column.rechunk_validity()).collect();
-        if self.others == Others::Multipliers {
-            for column in borrow_all(&series[1..])? {
-                let pieces =
-                    || parallel::pieces(0..column.rows(), PIECE).map(|own| column.read(own));
-                if pieces().any(|values| values.contains(&0.0)) {
-                    masks.push(column.read(0..column.rows()).iter().map(|&x| x != 0.0).collect());
-                }
-            }
-        }
-        Ok(masks.into_iter().reduce(|all, mask| &all & &mask))
+        let (others, multipliers) = match self.others {
+            Others::Multipliers => series.split_at(1),
+            _ => (series, &[][..]),
+        };
+        usable_bitmap(others, multipliers, series[0].len())
     }
 
     /// Checks the rows from `first` on. One that is dropped may hold anything, so a failure is

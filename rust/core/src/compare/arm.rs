@@ -115,12 +115,18 @@ impl Arm {
     }
 
     /// The ends of the panels that resolve this arm.
-    pub fn breaks(&self) -> [f64; 5] {
-        BREAKS.map(|probability| match &self.marginal {
-            Marginal::Beta(beta) => beta.logit_quantile(probability),
-            Marginal::Gamma(gamma) => gamma.log_quantile(probability) - gamma.rate.ln(),
-            other => self.position(other.quantile(probability)),
-        })
+    pub fn breaks(&self) -> Option<[f64; 5]> {
+        let mut breaks = [0.0; 5];
+        for (end, &probability) in breaks.iter_mut().zip(&*BREAKS) {
+            *end = match &self.marginal {
+                Marginal::Beta(beta) => beta.logit_quantile(probability)?,
+                Marginal::Gamma(gamma) => gamma.log_quantile(probability)? - gamma.rate.ln(),
+                other => {
+                    Some(self.position(other.quantile(probability))).filter(|u| !u.is_nan())?
+                }
+            };
+        }
+        Some(breaks)
     }
 
     /// The integral of the tail probability beyond position `u`, far out in either direction.

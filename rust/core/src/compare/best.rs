@@ -25,11 +25,15 @@ fn shared_breaks(own: &[[f64; 5]], low: f64, high: f64) -> Vec<f64> {
     breaks
 }
 
-/// Each arm's probability of being best, and its expected loss.
+/// Each arm's probability of being best, and its expected loss; null if the integral fails.
 pub fn rank(marginals: &[Marginal], lower_is_better: bool) -> Vec<[f64; 2]> {
+    standings(marginals, lower_is_better).unwrap_or_else(|| vec![[NULL; 2]; marginals.len()])
+}
+
+fn standings(marginals: &[Marginal], lower_is_better: bool) -> Option<Vec<[f64; 2]>> {
     let count = marginals.len();
     if count == 1 {
-        return vec![[1.0, 0.0]];
+        return Some(vec![[1.0, 0.0]]);
     }
     let pick = |score: &dyn Fn(&Marginal) -> f64| {
         (0..count)
@@ -44,11 +48,11 @@ pub fn rank(marginals: &[Marginal], lower_is_better: bool) -> Vec<[f64; 2]> {
     let unit = width(&marginals[pick(&width)]);
     let arms: Vec<Arm> = marginals.iter().map(|&marginal| Arm::new(marginal, axis)).collect();
     let oriented = |arm: &Arm| {
-        let mut breaks = arm.breaks().map(|u| sign * u);
+        let mut breaks = arm.breaks()?.map(|u| sign * u);
         breaks.sort_by(f64::total_cmp);
-        breaks
+        Some(breaks)
     };
-    let own: Vec<[f64; 5]> = arms.iter().map(oriented).collect();
+    let own: Vec<[f64; 5]> = arms.iter().map(oriented).collect::<Option<_>>()?;
     let (low, high) = (own[leader][0], own.iter().map(|ends| ends[4]).fold(f64::MIN, f64::max));
 
     let mut below = vec![0.0; count];
@@ -73,7 +77,7 @@ pub fn rank(marginals: &[Marginal], lower_is_better: bool) -> Vec<[f64; 2]> {
             }
             let slope = if has_means { arms[leader].value(sign * u).1 } else { 0.0 };
             out[count] = below[leader] * any_other_above * slope / unit;
-        });
+        })?;
 
     // Every other arm's loss is the leader's plus the gap between their means.
     let remainder = |(index, arm): (usize, &Arm)| {
@@ -85,5 +89,5 @@ pub fn rank(marginals: &[Marginal], lower_is_better: bool) -> Vec<[f64; 2]> {
         true => least_loss + sign * (marginals[leader].mean() - arm.mean()),
         false => NULL,
     };
-    marginals.iter().zip(&totals).map(|(arm, best)| [best / total, loss(arm)]).collect()
+    Some(marginals.iter().zip(&totals).map(|(arm, best)| [best / total, loss(arm)]).collect())
 }

@@ -10,6 +10,7 @@ use crate::table::{NULL, is_null};
 const TOLERANCE: f64 = 4e-6;
 
 /// The probability that `arm` beats `control`, and the mean, lower and upper of their difference.
+/// Any whose integral or search fails is null.
 pub fn against(
     arm: Marginal,
     control: Marginal,
@@ -18,17 +19,20 @@ pub fn against(
 ) -> [f64; 4] {
     let has_mean = !is_null(arm.mean()) && !is_null(control.mean());
     let mean = if has_mean { arm.mean() - control.mean() } else { NULL };
-    let (at_zero, [lower, upper]) = if let Marginal::Normal(_) = arm {
+    let (at_zero, ends) = if let Marginal::Normal(_) = arm {
         let normal = Normal { mean, sd: arm.sd().hypot(control.sd()) };
-        (normal.tails(0.0), interval.map(|end| normal.quantile(end)))
+        (Some(normal.tails(0.0)), interval.map(|end| Some(normal.quantile(end))))
     } else if width(&arm) >= width(&control) {
         let difference = Difference::new(arm, control);
-        (difference.at_zero(), interval.map(|end| difference.quantile(end)))
+        let at_zero = difference.as_ref().and_then(Difference::at_zero);
+        (at_zero, interval.map(|end| difference.as_ref()?.quantile(end)))
     } else {
         let mirror = Difference::new(control, arm);
-        (mirror.at_zero().flipped(), interval.map(|end| -mirror.quantile(end.flipped())))
+        let at_zero = mirror.as_ref().and_then(Difference::at_zero).map(Tails::flipped);
+        (at_zero, interval.map(|end| Some(-mirror.as_ref()?.quantile(end.flipped())?)))
     };
-    [if lower_is_better { at_zero.below } else { at_zero.above }, mean, lower, upper]
+    let beats = at_zero.map(|tails| if lower_is_better { tails.below } else { tails.above });
+    [beats, Some(mean), ends[0], ends[1]].map(|found| found.unwrap_or(NULL))
 }
 
 /// The wider arm minus the narrower, integrated over the narrower, across which the other is smooth.
@@ -39,24 +43,24 @@ struct Difference {
 }
 
 impl Difference {
-    fn new(wide: Marginal, narrow: Marginal) -> Self {
+    fn new(wide: Marginal, narrow: Marginal) -> Option<Self> {
         let axis = Axis::of(&narrow);
         let narrow = Arm::new(narrow, axis);
-        Self { wide: Arm::new(wide, axis), breaks: narrow.breaks(), narrow }
+        Some(Self { wide: Arm::new(wide, axis), breaks: narrow.breaks()?, narrow })
     }
 
     /// On the axis itself, since mass may lie closer to 0 or 1 than a float can tell.
-    fn at_zero(&self) -> Tails {
+    fn at_zero(&self) -> Option<Tails> {
         let totals = integrate(&self.breaks, 2, 2, TOLERANCE / 40.0, |u, out| {
             let (tails, weight) = (self.wide.at(u).0, self.narrow.density_on_axis(u));
             out.copy_from_slice(&[weight * tails.below, weight * tails.above]);
-        });
+        })?;
         let total = totals[0] + totals[1];
-        Tails::new(totals[0] / total, totals[1] / total)
+        Some(Tails::new(totals[0] / total, totals[1] / total))
     }
 
     /// The lower or upper tail at `gap`, which is expected to be near `size`, and the density there.
-    fn tail(&self, gap: f64, lower: bool, size: f64) -> (f64, f64) {
+    fn tail(&self, gap: f64, lower: bool, size: f64) -> Option<(f64, f64)> {
         // The integrand has a kink where the wider arm's support ends.
         let ends: &[f64] = match self.wide.marginal {
             Marginal::Beta(_) => &[0.0, 1.0],
@@ -77,11 +81,11 @@ impl Difference {
                 weight * if lower { tails.below } else { tails.above },
                 weight * self.wide.density(x),
             ]);
-        });
-        (totals[0], totals[1])
+        })?;
+        Some((totals[0], totals[1]))
     }
 
-    fn quantile(&self, probability: Probability) -> f64 {
+    fn quantile(&self, probability: Probability) -> Option<f64> {
         let (wide, narrow) = (&self.wide.marginal, &self.narrow.marginal);
         let Tails { below, above } = probability.tails;
         let (lower, size) = (below <= above, below.min(above));
@@ -96,18 +100,18 @@ impl Difference {
         let centre = wide_middle - narrow_middle;
         let unit =
             width(wide).max(0.5 * reach).min(if reach > 0.0 { 1e3 * reach } else { f64::MAX });
+        let mut has_failed = false;
         let excess = |score: f64| {
-            let (tail, density) = self.tail(centre + unit * score, lower, size);
+            let Some((tail, density)) = self.tail(centre + unit * score, lower, size) else {
+                // A root ends the search at once.
+                has_failed = true;
+                return (0.0, 1.0);
+            };
             ((tail / size).ln() * if lower { 1.0 } else { -1.0 }, density * unit / tail)
         };
         let bracket = Bracket { low: f64::NEG_INFINITY, high: f64::INFINITY };
-        centre
-            + unit
-                * increasing_root(
-                    excess,
-                    bracket,
-                    (reach / unit).copysign(probability.deviate),
-                    5e-5,
-                )
+        let start = (reach / unit).copysign(probability.deviate);
+        let score = increasing_root(excess, bracket, start, 5e-5)?;
+        (!has_failed).then_some(centre + unit * score)
     }
 }

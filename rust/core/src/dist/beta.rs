@@ -59,7 +59,7 @@ impl Beta {
         beta_rcomp(self.alpha, self.beta, x, y)
     }
 
-    pub(crate) fn logit_quantile(&self, probability: Probability) -> f64 {
+    pub(crate) fn logit_quantile(&self, probability: Probability) -> Option<f64> {
         // Abramowitz and Stegun 26.5.22.
         let (alpha, beta, z) = (self.alpha.max(1.0), self.beta.max(1.0), probability.deviate);
         let (a, b) = (1.0 / (2.0 * alpha - 1.0), 1.0 / (2.0 * beta - 1.0));
@@ -69,7 +69,7 @@ impl Beta {
         self.logit_quantile_from(probability.tails, start)
     }
 
-    pub(super) fn logit_quantile_from(&self, target: Tails, mut start: f64) -> f64 {
+    pub(super) fn logit_quantile_from(&self, target: Tails, mut start: f64) -> Option<f64> {
         let Self { alpha, beta } = *self;
         if alpha.min(beta) < 2.0 {
             // The power laws of the two tails bound the root, and are close to it far out.
@@ -131,6 +131,6 @@ impl Distribution for Beta {
     }
 
     fn standard_quantile(&self, probability: Probability) -> f64 {
-        Self::from_logit(self.logit_quantile(probability)).0
+        self.logit_quantile(probability).map_or(NULL, |logit| Self::from_logit(logit).0)
     }
 }

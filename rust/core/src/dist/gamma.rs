@@ -6,6 +6,7 @@ use cdflib::special::{gamma_log, try_gamma_inc};
 use super::solve::{Local, POWER_LAW, log_concave_quantile, power_law};
 use super::{Distribution, Normal, Probability, Tails, fill};
 use crate::random::Rng;
+use crate::table::NULL;
 
 #[derive(Debug, Clone, Copy)]
 pub struct Gamma {
@@ -52,7 +53,7 @@ impl Gamma {
     }
 
     /// The log of the quantile at unit rate.
-    pub(crate) fn log_quantile(&self, probability: Probability) -> f64 {
+    pub(crate) fn log_quantile(&self, probability: Probability) -> Option<f64> {
         // Wilson and Hilferty's cube, or the lower tail's power law where that is larger.
         let shape = self.shape;
         let base = 1.0 - 1.0 / (9.0 * shape) + probability.deviate / (3.0 * shape.sqrt());
@@ -100,7 +101,7 @@ impl Distribution for Gamma {
     }
 
     fn standard_quantile(&self, probability: Probability) -> f64 {
-        self.log_quantile(probability).exp()
+        self.log_quantile(probability).map_or(NULL, f64::exp)
     }
 
     #[inline(always)]

@@ -2,6 +2,7 @@
 
 use super::gamma::standard_tails;
 use super::{Distribution, Gamma, Probability, Tails};
+use crate::table::NULL;
 
 /// A `rate` of zero, as after an exact fit, is a point mass at zero.
 #[derive(Debug, Clone, Copy)]
@@ -50,7 +51,7 @@ impl Distribution for InverseGamma {
     }
 
     fn standard_quantile(&self, probability: Probability) -> f64 {
-        (-self.reciprocal().log_quantile(probability.flipped())).exp()
+        self.reciprocal().log_quantile(probability.flipped()).map_or(NULL, |log| (-log).exp())
     }
 
     #[inline(always)]

@@ -2,6 +2,7 @@
 
 use super::solve::{Bracket, increasing_root};
 use super::{Distribution, Normal, Probability, Tails};
+use crate::table::NULL;
 
 #[derive(Debug, Clone, Copy)]
 pub struct Component {
@@ -67,6 +68,7 @@ impl Distribution for Mixture<'_> {
             false => probability.deviate.asinh(),
         };
         let bracket = Bracket { low: score(low), high: score(high) };
-        main.normal.rescale(increasing_root(excess, bracket, start, 1e-6).sinh())
+        increasing_root(excess, bracket, start, 1e-6)
+            .map_or(NULL, |u| main.normal.rescale(u.sinh()))
     }
 }

@@ -90,7 +90,8 @@ pub trait Distribution {
     /// shape gives a negative second number of its own.
     fn shapes(&self) -> Option<[f64; 2]>;
 
-    /// The quantile before location and scale are applied: the expensive part.
+    /// The quantile before location and scale are applied: the expensive part. It is null if the
+    /// search for it fails.
     fn standard_quantile(&self, probability: Probability) -> f64;
 
     #[inline(always)]

@@ -1,4 +1,4 @@
-//! Inverts distribution functions in a bounded number of steps.
+//! Inverts distribution functions in a bounded number of steps. `None` means that those ran out.
 
 use super::Tails;
 
@@ -31,27 +31,27 @@ pub fn increasing_root(
     mut bracket: Bracket,
     start: f64,
     tolerance: f64,
-) -> f64 {
+) -> Option<f64> {
     let mut x = start.max(bracket.low).min(bracket.high);
     let mut last_move = f64::INFINITY;
     for _ in 0..MAX_STEPS {
         let (value, slope) = function(x);
         let step = -value / slope;
         if value == 0.0 {
-            return x;
+            return Some(x);
         }
         if step.abs() <= tolerance && slope.is_finite() && step.abs() < 0.1 * last_move {
-            return x + step;
+            return Some(x + step);
         }
         // Bisect when Newton's method is not at least halving its steps.
         let converging = step.abs() <= 0.5 * last_move;
         let next = bracket.step(x, value < 0.0, if converging { x + step } else { f64::NAN });
         if next == x || bracket.high - bracket.low < 1e-6 * tolerance {
-            return next;
+            return (!value.is_nan()).then_some(next);
         }
         (last_move, x) = ((next - x).abs(), next);
     }
-    x
+    None
 }
 
 /// A distribution near one point.
@@ -67,7 +67,11 @@ pub struct Local {
 /// The log of either tail is then concave too, so Newton's method on it converges from anywhere.
 /// Near the root its Taylor series is reverted to fourth order: a good `start` needs one evaluation.
 #[inline(always)]
-pub fn log_concave_quantile(local: impl Fn(f64) -> Local, target: Tails, start: f64) -> f64 {
+pub fn log_concave_quantile(
+    local: impl Fn(f64) -> Local,
+    target: Tails,
+    start: f64,
+) -> Option<f64> {
     let lower = target.below <= target.above;
     let mut bracket = Bracket { low: f64::NEG_INFINITY, high: f64::INFINITY };
     let mut u = start;
@@ -90,15 +94,15 @@ pub fn log_concave_quantile(local: impl Fn(f64) -> Local, target: Tails, start: 
         let series = 1.0 - e2 + (2.0 * e2 * e2 - e3) + (5.0 * e2 * (e3 - e2 * e2) - e4);
         let proposal = u + newton * if within(0.3) { series } else { 1.0 };
         if (within(2e-3) && newton.abs() < 0.02) || proposal == u {
-            return proposal;
+            return Some(proposal);
         }
         let next = bracket.step(u, (excess < 0.0) == lower, proposal);
         if next == u {
-            break;
+            return (!excess.is_nan()).then_some(u);
         }
         u = next;
     }
-    u
+    None
 }
 
 /// Below this logit or log, a lower tail is exactly a power law and its argument nears underflow.

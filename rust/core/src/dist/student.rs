@@ -100,7 +100,7 @@ impl Distribution for StudentT {
         let outside = 2.0 * probability.tails.below.min(probability.tails.above);
         let start = (df / (guess * guess)).ln();
         let logit = self.beta().logit_quantile_from(Tails::new(outside, 1.0 - outside), start);
-        (0.5 * (df.ln() - logit)).exp().copysign(z)
+        logit.map_or(NULL, |logit| (0.5 * (df.ln() - logit)).exp().copysign(z))
     }
 
     #[inline(always)]

@@ -28,19 +28,30 @@ fn insert<W: Word>(table: &mut KeyTable<W>, rows: Range<usize>, mut visit: impl 
     }
 }
 
+/// Inserts every key, and calls `visit` with the ids. It gives the first row of each.
+fn insert_all(keys: &Keys, visit: impl FnMut(&[u32])) -> Vec<u64> {
+    let rows = keys.rows();
+    with_word!(keys, W => {
+        let sample = Sample::<W>::new(keys, rows);
+        let groups = sample.groups().min(rows / 4);
+        let window = sample.window(Share::default(), groups, rows);
+        let mut table = KeyTable::<W>::new(keys, Share::default(), window, groups);
+        insert(&mut table, 0..rows, visit);
+        table.into_first_rows()
+    })
+}
+
 /// Numbers the keys in order of appearance.
 pub fn number(columns: &[Column]) -> Result<Numbering> {
     let keys = Keys::new(columns)?;
-    let rows = keys.rows();
-    with_word!(keys, W => {
-        let sample = Sample::<W>::new(&keys, rows);
-        let groups = sample.groups().min(rows / 4);
-        let window = sample.window(Share::default(), groups, rows);
-        let mut table = KeyTable::<W>::new(&keys, Share::default(), window, groups);
-        let mut ids = Vec::with_capacity(rows);
-        insert(&mut table, 0..rows, |own| ids.extend(own));
-        Ok(Numbering { ids, first_rows: table.into_first_rows() })
-    })
+    let mut ids = Vec::with_capacity(keys.rows());
+    let first_rows = insert_all(&keys, |own| ids.extend(own));
+    Ok(Numbering { ids, first_rows })
+}
+
+/// The number of distinct keys.
+pub fn count(keys: &Keys) -> usize {
+    insert_all(keys, |_| ()).len()
 }
 
 /// For each row after the first `known`, the first of those with the same key, or else `u32::MAX`.

@@ -18,6 +18,7 @@ mod table;
 mod values;
 mod words;
 
+pub(crate) use find::count;
 pub use find::{Numbering, find, number};
 pub use merge::Member;
 pub(crate) use merge::merge;

@@ -6,6 +6,7 @@
 use std::ops::Range;
 
 use super::Real;
+use crate::cancel;
 
 #[inline(always)]
 pub const fn size(m: usize) -> usize {
@@ -47,6 +48,9 @@ pub fn factorise<T: Real>(
         scratch[i] = matrix[diagonal(m, i)].high();
     }
     for i in 0..m {
+        if cancel::is_requested_at_width(m - i) {
+            break;
+        }
         let (own, mut below) = matrix[diagonal(m, i)..].split_at_mut(m - i);
         let pivot = own[0];
         if rank < 1.0 || pivot.high() <= T::NOISE * scratch[i] {
@@ -145,6 +149,9 @@ pub fn add_factor<T: Real, S: Copy + Into<T>>(
     scratch: &mut [T],
 ) {
     for i in 0..m {
+        if cancel::is_requested_at_width(m - i) {
+            break;
+        }
         let source = &other[row(m, i)];
         for (value, &entry) in scratch[i..m].iter_mut().zip(source) {
             *value = entry.into();

@@ -49,13 +49,14 @@ fn search(
 }
 
 /// Where a score, given with its information, is zero.
-fn zero_of(mut score: impl FnMut(f64) -> (f64, f64), start: f64) -> f64 {
+fn zero_of(mut score: impl FnMut(f64) -> (f64, f64), start: f64) -> Result<f64> {
     let bracket = Bracket { low: start - 40.0, high: start + 40.0 };
     let negated = |link| {
         let (value, information) = score(link);
         (-value, information)
     };
     increasing_root(negated, bracket, start, 1e-6)
+        .map_or_else(|| refuse("the search for the typical rate did not converge"), Ok)
 }
 
 pub fn learn_beta(successes: &[f64], trials: &[f64]) -> Result<Beta> {
@@ -81,7 +82,7 @@ pub fn learn_beta(successes: &[f64], trials: &[f64]) -> Result<Beta> {
             let slope = size * p * q;
             (slope * (up.0 - down.0), slope * slope * (up.1 + down.1))
         };
-        let link = zero_of(score, start);
+        let link = zero_of(score, start)?;
         let (p, q) = Beta::from_logit(link);
         let fit = successes.log_rising(size * p) + failures.log_rising(size * q)
             - trials.log_rising(size);
@@ -132,7 +133,7 @@ pub fn learn_gamma(events: &[f64], exposures: &[f64]) -> Result<Gamma> {
                 (0.0, 1.0)
             })
         };
-        let link = zero_of(&mut score, start);
+        let link = zero_of(&mut score, start)?;
         let (information, scale) = (score(link).1, link.exp() / shape);
         failure?;
         let cost = |&(exposure, groups, events): &Pool| {

@@ -11,6 +11,7 @@ mod rising;
 
 pub use counts::{learn_beta, learn_gamma};
 pub use normal::{LearnedNormal, learn_normal};
+pub(crate) use rising::corrections;
 
 use crate::{Error, Result};
 

@@ -181,7 +181,7 @@ pub fn learn_normal(stats: &Stats, sigma: Option<f64>) -> Result<LearnedNormal> 
         .collect();
     require_groups(members.len())?;
     let pool = Stats::combine(&[stats], &members, &[0, members.len()])?;
-    if Model::new(&pool, &Prior::Flat)?.status(0) != Status::Proper {
+    if !matches!(Model::new(&pool, &Prior::Flat)?.statuses()?[0], Status::Ok | Status::ExactFit) {
         return refuse(
             "the terms are collinear, or outnumber the rows, even with all groups pooled",
         );

@@ -40,7 +40,7 @@ impl Histogram {
 }
 
 /// digamma(x) - ln x, and trigamma(x) - 1 / x: differences of these do not cancel.
-fn corrections(x: f64) -> (f64, f64) {
+pub fn corrections(x: f64) -> (f64, f64) {
     let (mut y, mut first, mut second) = (x, 0.0, 0.0);
     while y < LARGE {
         first -= 1.0 / y;

@@ -2,7 +2,7 @@
 
 use std::f64::consts::TAU;
 
-use cdflib::special::{gamma_log, psi};
+use cdflib::special::gamma_log;
 
 use super::posterior::{Noise, Posterior};
 use super::solver::Solver;
@@ -10,32 +10,36 @@ use super::{Model, Prior};
 use crate::Result;
 use crate::dist::{Distribution, InverseGamma};
 use crate::linalg::factor;
+use crate::pooling::corrections;
 use crate::simd::unrolled;
 use crate::stats::Group;
 use crate::table::{NULL, Table};
 
-/// The posterior means that the deviance needs.
+/// The posterior means that the deviance needs. pD is a small difference of two deviances that may
+/// be huge, so its parts are kept as differences.
 struct Moments {
     variance: f64,
-    log_variance: f64,
-    /// Of RSS / sigma².
-    misfit: f64,
+    /// E[log sigma²] - log E[sigma²].
+    log_gap: f64,
     /// The RSS at the posterior mean of the coefficients.
     misfit_at_mean: f64,
+    /// E[RSS / sigma²] less `misfit_at_mean` / `variance`.
+    misfit_gap: f64,
 }
 
 struct Scratch {
     values: Vec<f64>,
-    /// Shapes with their digamma: groups of one size share a shape.
-    digammas: [[f64; 2]; 128],
+    /// Shapes with their [`Moments::log_gap`]: groups of one size share a shape.
+    log_gaps: [[f64; 2]; 128],
 }
 
 impl Scratch {
+    /// log(shape - 1) - digamma(shape).
     #[inline(always)]
-    fn digamma(&mut self, shape: f64) -> f64 {
-        let entry = &mut self.digammas[(2.0 * shape) as usize % 128];
+    fn log_gap(&mut self, shape: f64) -> f64 {
+        let entry = &mut self.log_gaps[(2.0 * shape) as usize % 128];
         if entry[0] != shape {
-            *entry = [shape, psi(shape)];
+            *entry = [shape, (-1.0 / shape).ln_1p() - corrections(shape).0];
         }
         entry[1]
     }
@@ -47,14 +51,14 @@ impl Model<'_> {
         let m = self.terms() + 1;
         self.table(3, 1, |groups, solver, sink| {
             let mut scratch =
-                Scratch { values: vec![0.0; factor::size(m) + m], digammas: [[f64::NAN; 2]; 128] };
+                Scratch { values: vec![0.0; factor::size(m) + m], log_gaps: [[f64::NAN; 2]; 128] };
             if matches!(self.prior, Prior::Flat) {
                 solver.skip_forms();
             }
             let p = m - 1;
             unrolled!(p in [1 2 3] => for group in groups.map(|index| self.stats.group(index)) {
                 let posterior = solver.solve(p, group);
-                sink.push(&match posterior.status.filler() {
+                sink.push(&match posterior.filler_for_noise() {
                     Some(filler) => [filler; 3],
                     None => self.criteria_of(group, &posterior, solver, &mut scratch),
                 });
@@ -80,10 +84,10 @@ impl Model<'_> {
         if moments.variance == 0.0 || moments.variance == f64::INFINITY {
             return [NULL, NULL, evidence];
         }
-        let mean_deviance = constant + group.n * moments.log_variance + moments.misfit;
-        let parameters = group.n * (moments.log_variance - moments.variance.ln())
-            + (moments.misfit - moments.misfit_at_mean / moments.variance);
-        [mean_deviance + parameters, parameters, evidence]
+        let deviance_at_mean =
+            constant + group.n * moments.variance.ln() + moments.misfit_at_mean / moments.variance;
+        let parameters = group.n * moments.log_gap + moments.misfit_gap;
+        [deviance_at_mean + 2.0 * parameters, parameters, evidence]
     }
 
     #[inline(always)]
@@ -94,44 +98,46 @@ impl Model<'_> {
         solver: &Solver,
         scratch: &mut Scratch,
     ) -> Moments {
-        let mut fit = || self.misfit_and_trace(group, solver, &mut scratch.values);
+        let mut fit = || self.misfit_and_trace(group, posterior, solver, &mut scratch.values);
         match &posterior.noise {
             Noise::Known { sigma } => {
                 let ((misfit_at_mean, trace), variance) = (fit(), sigma * sigma);
-                Moments {
-                    variance,
-                    log_variance: variance.ln(),
-                    misfit: (misfit_at_mean + trace) / variance,
-                    misfit_at_mean,
-                }
+                Moments { variance, log_gap: 0.0, misfit_at_mean, misfit_gap: trace / variance }
             }
             Noise::Conjugate(noise @ InverseGamma { shape, rate }) => {
                 let (misfit_at_mean, trace) = fit();
-                let misfit = misfit_at_mean / rate * shape + trace;
                 Moments {
                     variance: noise.mean(),
-                    log_variance: rate.ln() - scratch.digamma(*shape),
-                    misfit,
+                    log_gap: scratch.log_gap(*shape),
                     misfit_at_mean,
+                    misfit_gap: misfit_at_mean / rate + trace,
                 }
             }
             Noise::Independent(posterior) => {
                 let (misfit, misfit_at_mean) = posterior.misfits();
+                let variance = posterior.noise_mean();
                 Moments {
-                    variance: posterior.noise_mean(),
-                    log_variance: posterior.expect(f64::ln),
-                    misfit,
+                    variance,
+                    log_gap: posterior.expect(|own| (own / variance).ln()),
                     misfit_at_mean,
+                    misfit_gap: misfit - misfit_at_mean / variance,
                 }
             }
+            Noise::Improper => unreachable!("an exact fit has no criteria"),
         }
     }
 
     /// The RSS at the locations, and the trace of X'WX times the loadings' cross-products.
-    fn misfit_and_trace(&self, group: Group, solver: &Solver, scratch: &mut [f64]) -> (f64, f64) {
+    fn misfit_and_trace(
+        &self,
+        group: Group,
+        posterior: &Posterior,
+        solver: &Solver,
+        scratch: &mut [f64],
+    ) -> (f64, f64) {
         let (p, m) = (self.terms(), self.terms() + 1);
-        if matches!(self.prior, Prior::Flat) {
-            return (group.high[factor::size(m) - 1], p as f64);
+        if let (Prior::Flat, Noise::Conjugate(noise)) = (self.prior, &posterior.noise) {
+            return (2.0 * noise.rate, posterior.rank(p) as f64);
         }
         let (packed, form) = scratch.split_at_mut(factor::size(m));
         form.fill(0.0);

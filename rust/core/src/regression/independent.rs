@@ -4,13 +4,11 @@
 //! independent Normals, and what remains is an integral over u = log(sigma² / unit), which the
 //! trapezoid rule does to rounding error. The density of u may have several modes.
 
-use super::posterior::Forms;
+use super::grid::{Grid, NEGLIGIBLE};
+use super::posterior::{Forms, Status};
 use super::prior::Gaussian;
 use crate::dist::{Component, Mixture, Normal};
 use crate::linalg::{dot, svd};
-
-/// Nodes whose log density is this far below the peak are dropped.
-const NEGLIGIBLE: f64 = 36.0;
 
 /// What the data say about one factor, whose prior is standard Normal; both are in units of `unit`.
 #[derive(Clone, Copy)]
@@ -62,7 +60,7 @@ impl IndependentPosterior {
         n: f64,
         root: &[f64],
         forms: &mut [f64],
-    ) -> Self {
+    ) -> Result<Self, Status> {
         let (p, m) = (prior.mean.len(), prior.mean.len() + 1);
         let data = || root.chunks_exact(m).take(p);
         let mut rows = Vec::with_capacity(2 * p * p);
@@ -70,7 +68,7 @@ impl IndependentPosterior {
             rows.extend(data().map(|row| dot(row, loadings)));
             rows.extend(loadings);
         }
-        svd::orthogonalise_rows(p, 2 * p, &mut rows);
+        svd::orthogonalise_rows(p, 2 * p, &mut rows).ok_or(Status::NotConverged)?;
 
         let residuals: Vec<f64> = data().map(|row| row[p] - dot(row, &prior.mean)).collect();
         let unexplained = root[m * m - 1].powi(2);
@@ -108,12 +106,8 @@ impl IndependentPosterior {
             has_open_tail: false,
             log_mass: f64::NAN,
         };
-        posterior.place_nodes();
-        posterior
-    }
-
-    pub fn is_finite(&self) -> bool {
-        self.log_mass.is_finite()
+        posterior.place_nodes()?;
+        Ok(posterior)
     }
 
     pub fn log_density(&self, u: f64) -> f64 {
@@ -133,58 +127,51 @@ impl IndependentPosterior {
         self.shape / variance + 0.5 * self.directions.iter().map(term).sum::<f64>()
     }
 
-    /// A point near some mode, by iterating the equation that modes satisfy.
-    fn near_mode(&self) -> f64 {
-        let iterate = |variance: f64, _| {
-            let shares = self.directions.iter().map(|d| (d.residual, d.given(variance).1));
-            let (rate, shape) =
-                shares.fold((self.shape, self.shape), |(rate, shape), (residual, share)| {
-                    (rate + 0.5 * (residual * share).powi(2), shape - 0.5 * (1.0 - share))
-                });
-            rate / shape.max(1e-3 * self.shape)
+    /// The same for any u from `low` to `high`.
+    fn curvature_bound_between(&self, low: f64, high: f64) -> f64 {
+        let (least, greatest) = (low.exp(), high.exp());
+        let term = |d: &Direction| {
+            // v / (v + information)² is greatest where v is nearest to the information.
+            let variance = d.information.clamp(least, greatest);
+            0.25 + (d.residual / (variance + d.information)).powi(2) * variance
         };
-        (0..8).fold(1.0, iterate).ln()
+        self.shape / least + 0.5 * self.directions.iter().map(term).sum::<f64>()
     }
 
-    /// Walks down from where the density is a pure power law. Going down, the log density rises
-    /// by at most `shape` per unit of u, so negligible stretches are jumped and no mode is missed.
-    fn place_nodes(&mut self) {
+    /// Places a node at every multiple of the step where the density is not negligible, up to where
+    /// it is a pure power law.
+    fn place_nodes(&mut self) -> Result<(), Status> {
         let extent: f64 = self.directions.iter().map(|d| d.information + d.residual.powi(2)).sum();
+        if !(extent + self.unit).is_finite() {
+            return Err(Status::NotFinite(self.directions.len()));
+        }
         // Past 1e15 observations the grid would be finer than f64 can count.
-        if !(extent + self.unit).is_finite() || self.shape > 1e15 {
-            return;
+        if self.shape > 1e15 {
+            return Err(Status::NotConverged);
         }
         let top = (extent.ln_1p() + (25.0 / self.shape).max(NEGLIGIBLE)).min(700.0);
-        // Nodes must also serve the highest moment of sigma² that exists.
-        let power = (self.shape.ceil() - 1.0).min(2.0);
-        let mode = self.near_mode();
-        let mut peaks = [self.log_density(mode), self.log_density(mode) + power * mode];
-        let shortfall = |peaks: [f64; 2], u: f64, log: f64| {
-            (peaks[0] - log).min(peaks[1] - log - power * u) - NEGLIGIBLE
-        };
-        let (mut found, mut index) = (Vec::new(), (top / self.step).floor());
-        let top = index * self.step;
-        loop {
-            let u = index * self.step;
-            let log = self.log_density(u);
-            peaks = [peaks[0].max(log), peaks[1].max(log + power * u)];
-            let gap = shortfall(peaks, u, log);
-            if gap <= 0.0 {
-                found.push((u, log));
-            } else if u <= 0.0 || gap.is_nan() {
-                // Every mode lies above zero.
-                break;
-            }
-            index -= (gap / (self.shape * self.step)).floor().max(1.0);
+        let top = (top / self.step).floor();
+        // Every mode lies above zero, so below it the density only falls.
+        let (mut bottom, at_zero) = (-8.0, self.log_density(0.0));
+        while self.log_density(bottom * self.step) > at_zero - NEGLIGIBLE {
+            bottom *= 2.0;
         }
-        found.retain(|&(u, log)| shortfall(peaks, u, log) <= 0.0);
-        self.has_open_tail = found.first().is_some_and(|&(u, _)| u == top);
+        let grid = Grid {
+            step: self.step,
+            // Nodes must also serve the highest moment of sigma² that exists.
+            power: (self.shape.ceil() - 1.0).min(2.0),
+            log_density: |u| self.log_density(u),
+            curvature_bound: |low, high| self.curvature_bound_between(low, high),
+        };
+        let (found, peak) = grid.search(bottom, top).ok_or(Status::NotConverged)?;
+        self.has_open_tail = found.first().is_some_and(|&(u, _)| u == top * self.step);
         let node =
-            |&(u, log): &(f64, f64)| Node { u, variance: u.exp(), weight: (log - peaks[0]).exp() };
+            |&(u, log): &(f64, f64)| Node { u, variance: u.exp(), weight: (log - peak).exp() };
         self.nodes = found.iter().map(node).collect();
         let total: f64 = self.weighted(0.0).map(|(weight, _)| weight).sum();
         self.nodes.iter_mut().for_each(|node| node.weight /= total);
-        self.log_mass = peaks[0] + (total * self.step).ln();
+        self.log_mass = peak + (total * self.step).ln();
+        if self.log_mass.is_finite() { Ok(()) } else { Err(Status::NotConverged) }
     }
 
     /// Weights and variances (in units) for a function that grows as the variance to `power`.

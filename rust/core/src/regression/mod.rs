@@ -1,6 +1,8 @@
 //! The Normal linear model: posteriors from [`Stats`], and every answer drawn from them.
 
+mod aliases;
 mod criteria;
+mod grid;
 mod independent;
 mod new_rows;
 mod noise;
@@ -21,9 +23,10 @@ pub use summary::Question;
 
 use std::ops::Range;
 
+use crate::simd::unrolled;
 use crate::stats::Stats;
 use crate::table::{self, Sink, Table};
-use crate::{Error, Result};
+use crate::{Error, Result, parallel};
 use solver::Solver;
 
 /// A posterior for each group. None is stored: solving one costs about as much as fetching it.
@@ -45,10 +48,25 @@ impl<'a> Model<'a> {
         self.stats.layout().terms
     }
 
-    pub fn status(&self, group: usize) -> Status {
-        let mut solver = self.solver();
-        solver.skip_forms();
-        solver.solve(self.terms(), self.stats.group(group)).status
+    /// Each group's status.
+    pub fn statuses(&self) -> Result<Vec<Status>> {
+        let tasks = parallel::pieces(0..self.stats.groups(), parallel::grain(self.cost()));
+        let parts = parallel::map(tasks.collect(), |groups| {
+            let mut solver = self.solver();
+            solver.skip_forms();
+            let p = self.terms();
+            Ok(unrolled!(p in [1 2] => {
+                groups.map(|index| solver.solve(p, self.stats.group(index)).status).collect::<Vec<_>>()
+            }))
+        })?;
+        Ok(parts.concat())
+    }
+
+    /// The terms that one group has no estimate of.
+    pub fn inestimable_terms(&self, group: usize) -> Vec<usize> {
+        let (p, mut solver) = (self.terms(), self.solver());
+        let posterior = solver.solve(p, self.stats.group(group));
+        (0..p).filter(|&term| posterior.filler_for_term(solver.forms(p), term).is_some()).collect()
     }
 
     fn solver(&self) -> Solver<'a> {

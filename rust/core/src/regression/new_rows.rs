@@ -3,21 +3,15 @@
 use std::ops::Range;
 
 use super::Model;
-use crate::column::Column;
-use crate::domain::Domain;
-use crate::stats::{Block, Design, Entry, Selection};
-use crate::table::{NULL, is_null};
+use crate::stats::{Block, Entry, Rows, Selection, SizeBuffers};
+use crate::table::NULL;
 use crate::{Error, Result, parallel, simd};
 
 pub struct NewRows<'a> {
-    pub design: Design<'a>,
+    /// Their response is needed for residuals; a null there leaves the fitted value standing.
+    pub rows: Rows<'a>,
     /// Each row's group; the first when absent.
     pub groups: Option<&'a [u32]>,
-    pub offset: Option<Column<'a>>,
-    /// Needed for residuals; a null here leaves the row's fitted value standing.
-    pub response: Option<Column<'a>>,
-    /// Precisions of new observations, with the name that errors give them.
-    pub weights: Option<(String, Column<'a>)>,
 }
 
 pub struct Row<'a> {
@@ -44,13 +38,10 @@ pub struct NewBlock<'a> {
 
 impl NewRows<'_> {
     pub(super) fn check(&self, model: &Model) -> Result<()> {
-        let (rows, groups) = (self.design.rows(), model.stats.groups());
-        let weights = self.weights.iter().map(|(_, column)| column);
-        let mut columns = self.offset.iter().chain(&self.response).chain(weights);
-        let fits = self.design.layout() == model.stats.layout()
-            && columns.all(|column| column.rows() == rows)
+        let (design, groups) = (&self.rows.design, model.stats.groups());
+        let fits = design.layout() == model.stats.layout()
             && self.groups.map_or(groups > 0, |ids| {
-                ids.len() == rows && ids.iter().all(|&id| (id as usize) < groups)
+                ids.len() == design.rows() && ids.iter().all(|&id| (id as usize) < groups)
             });
         fits.then_some(()).ok_or(Error::Size("the new rows do not fit the model"))
     }
@@ -63,42 +54,48 @@ impl NewRows<'_> {
         dense: bool,
         mut visit: impl FnMut(&NewBlock),
     ) -> Result<()> {
-        let mut buffers = Block::new(&self.design, dense);
-        let (ones, mut fillers) = ([1.0; Block::ROWS], [0.0; Block::ROWS]);
-        let mut converted: [Vec<f64>; 3] = Default::default();
+        let Rows { design, response, offset, sizes } = &self.rows;
+        let usable = self.rows.usable(false);
+        let mut buffers = Block::new(design, dense);
+        let [mut fillers, mut own_offsets, mut weights] = [[1.0; Block::ROWS]; 3];
+        let mut size_buffers: SizeBuffers = [[0.0; Block::ROWS]; 3];
+        let (mut own_responses, mut positions) = (Vec::new(), Vec::new());
         for range in parallel::pieces(range, Block::ROWS) {
-            let (rows, selection) =
-                (range.len(), Selection { range: range.clone(), positions: None });
-            let entries = buffers.load(&self.design, &selection);
-            let [offsets, responses, weights] = &mut converted;
-            let offsets = self.offset.as_ref().map(|all| all.read_with(range.clone(), offsets));
+            let rows = range.len();
+            let dropped = usable.dropped(range.clone(), &mut fillers);
+            let whole = Selection { range: range.clone(), positions: None };
+            let entries = buffers.load(design, &whole);
+            let offsets = offset.as_ref().map(|all| whole.read(all, &mut own_offsets));
             let responses =
-                self.response.as_ref().map(|all| all.read_with(range.clone(), responses));
-            let weights = self.weights.as_ref().map(|(name, all)| {
-                let weights = all.read_with(range.clone(), weights);
-                Domain::NonNegative.check(name, weights).map(|()| weights)
-            });
-            let weights = weights.transpose()?;
+                response.as_ref().map(|all| all.read_with(range.clone(), &mut own_responses));
             let fillers = &mut fillers[..rows];
             fillers.fill(0.0);
-            let extras = || offsets.into_iter().chain(weights);
-            for values in entries.iter().map(|entry| entry.values).chain(extras()) {
+            for values in entries.iter().map(|entry| entry.values).chain(offsets) {
                 mark(fillers, values, f64::NAN, |value| !value.is_finite());
             }
-            for values in extras() {
-                mark(fillers, values, NULL, is_null);
+            if !sizes.is_empty() {
+                // A dropped row may hold anything, so only the others are read and checked.
+                positions.clear();
+                positions.extend((0..rows as u16).filter(|&row| !dropped.contains(row.into())));
+                let kept = Selection { range: range.clone(), positions: Some(&positions) };
+                let precisions = sizes.read(&kept, &mut size_buffers)?.precisions;
+                for (&row, &precision) in positions.iter().zip(precisions.unwrap_or_default()) {
+                    weights[usize::from(row)] = precision;
+                    if !precision.is_finite() {
+                        // Infinity stands for a sigma of zero.
+                        fillers[usize::from(row)] =
+                            if precision.is_nan() { f64::NAN } else { NULL };
+                    }
+                }
             }
-            mark(fillers, weights.unwrap_or_default(), NULL, |weight| weight == 0.0);
-            for column in self.design.sources() {
-                column.for_each_null(range.clone(), |row| fillers[row] = NULL);
-            }
+            dropped.for_each(|row| fillers[row] = NULL);
             visit(&NewBlock {
                 groups: self.groups.map(|ids| &ids[range.clone()]),
                 range,
                 entries,
-                is_sparse: !self.design.is_dense(),
+                is_sparse: !design.is_dense(),
                 offsets: offsets.unwrap_or(&ZEROS[..rows]),
-                weights: weights.unwrap_or(&ones[..rows]),
+                weights: &weights[..rows],
                 responses: responses.unwrap_or(&ZEROS[..rows]),
                 fillers,
             });

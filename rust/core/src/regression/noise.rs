@@ -7,6 +7,7 @@ use crate::dist::solve::{Bracket, increasing_root};
 use crate::dist::{InverseGamma, Probability};
 use crate::quadrature;
 use crate::random::Rng;
+use crate::table::NULL;
 
 impl IndependentPosterior {
     /// With no information on the coefficients, sigma² is plainly inverse Gamma.
@@ -52,11 +53,11 @@ impl IndependentPosterior {
                     low.midpoint(high),
                     1e-6 * self.step,
                 );
-                return self.unit * u.exp();
+                return u.map_or(NULL, |u| self.unit * u.exp());
             }
             remaining -= mass;
         }
-        f64::NAN
+        NULL
     }
 }
 

@@ -1,5 +1,6 @@
 //! One group's posterior: each coefficient is a location plus loadings on independent factors.
 
+use super::aliases::Aliases;
 use super::independent::IndependentPosterior;
 use crate::dist::{
     Component, Describer, Distribution, InverseGamma, Marginal, Mixture, Normal, StudentT,
@@ -8,24 +9,48 @@ use crate::linalg::{add_scaled, dot, length, squares};
 use crate::stats::Entry;
 use crate::table::{NULL, is_null};
 
+/// Whether a group has all its answers, and if not, why.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Status {
-    Proper,
-    /// Under the flat prior, no more observations than terms.
+    Ok,
+    /// Under the flat prior, no usable rows.
+    NoRows,
+    /// Under the flat prior, no more observations than the rank of the terms.
     TooFewRows,
-    /// Under the flat prior, this term is a combination of those before it.
+    /// Under the flat prior, this term is the first that is a combination of those before it. What
+    /// is estimable still has an answer.
     Collinear(usize),
+    /// Nothing is left to tell the noise from, so there are estimates but no uncertainty.
+    ExactFit,
     /// This column holds NaN or infinity; the response comes after the terms.
-    Undefined(usize),
+    NotFinite(usize),
+    /// A row's known sigma is zero.
+    ZeroSigma,
+    /// A numerical method could not reach its accuracy.
+    NotConverged,
 }
 
 impl Status {
-    /// What every answer is when there is no posterior.
+    /// What users call it.
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Ok => "ok",
+            Self::NoRows => "no rows",
+            Self::TooFewRows => "too few rows",
+            Self::Collinear(_) => "collinear",
+            Self::ExactFit => "exact fit",
+            Self::NotFinite(_) => "not finite",
+            Self::ZeroSigma => "zero sigma",
+            Self::NotConverged => "not converged",
+        }
+    }
+
+    /// What every answer is when there is not even an estimate.
     #[inline(always)]
     pub(super) fn filler(self) -> Option<f64> {
         match self {
-            Self::Proper => None,
-            Self::Undefined(_) => Some(f64::NAN),
+            Self::Ok | Self::Collinear(_) | Self::ExactFit => None,
+            Self::NotFinite(_) => Some(f64::NAN),
             _ => Some(NULL),
         }
     }
@@ -40,6 +65,8 @@ pub enum Noise {
     /// The factors are Normal with variance sigma².
     Conjugate(InverseGamma),
     Independent(Box<IndependentPosterior>),
+    /// The fit is exact, so sigma² has no proper posterior.
+    Improper,
 }
 
 pub struct Posterior {
@@ -47,6 +74,48 @@ pub struct Posterior {
     pub noise: Noise,
     /// The mean square by which residuals are standardised.
     pub residual_variance: f64,
+    /// Present if the status is [`Status::Collinear`].
+    pub aliases: Option<Box<Aliases>>,
+}
+
+impl Posterior {
+    /// The number of directions that are determined, among `p` terms.
+    #[inline(always)]
+    pub fn rank(&self, p: usize) -> usize {
+        p - self.aliases.as_ref().map_or(0, |aliases| aliases.count())
+    }
+
+    /// What the answers about the combination with these `weights` and `form` must be, if it has
+    /// no estimate.
+    #[inline(always)]
+    pub fn filler_for(&self, forms: Forms, weights: &[f64], form: &[f64]) -> Option<f64> {
+        self.filler_with(forms, |term| weights[term], form)
+    }
+
+    /// The same for one coefficient.
+    #[inline(always)]
+    pub fn filler_for_term(&self, forms: Forms, term: usize) -> Option<f64> {
+        self.filler_with(forms, |other| f64::from(other == term), forms.coefficient(term))
+    }
+
+    #[inline(always)]
+    fn filler_with(
+        &self,
+        forms: Forms,
+        weight: impl Fn(usize) -> f64,
+        form: &[f64],
+    ) -> Option<f64> {
+        match &self.aliases {
+            Some(aliases) => (!aliases.can_estimate(forms, weight, form)).then_some(NULL),
+            None => self.status.filler(),
+        }
+    }
+
+    /// What the answers that need the noise must be, if it has no posterior.
+    #[inline(always)]
+    pub fn filler_for_noise(&self) -> Option<f64> {
+        self.status.filler().or(matches!(self.noise, Noise::Improper).then_some(NULL))
+    }
 }
 
 /// A view of the linear forms of a posterior, each a location followed by `p` loadings.
@@ -118,6 +187,8 @@ impl<'a> Forms<'a> {
 pub enum Linear<'a> {
     Simple(Marginal),
     Mixture(Mixture<'a>),
+    /// An estimate with no distribution around it.
+    Estimate(f64),
 }
 
 impl Linear<'_> {
@@ -126,13 +197,15 @@ impl Linear<'_> {
         match self {
             Self::Simple(marginal) => describer.describe(marginal),
             Self::Mixture(mixture) => describer.describe(mixture),
+            Self::Estimate(estimate) => [*estimate, NULL, NULL, NULL],
         }
     }
 
-    pub fn as_distribution(&self) -> &dyn Distribution {
+    pub fn as_distribution(&self) -> Option<&dyn Distribution> {
         match self {
-            Self::Simple(marginal) => marginal,
-            Self::Mixture(mixture) => mixture,
+            Self::Simple(marginal) => Some(marginal),
+            Self::Mixture(mixture) => Some(mixture),
+            Self::Estimate(_) => None,
         }
     }
 }
@@ -174,6 +247,7 @@ impl Noise {
             Self::Independent(posterior) => {
                 Linear::Mixture(posterior.mixture(form, extra, components))
             }
+            Self::Improper => Linear::Estimate(form[0]),
         }
     }
 
@@ -182,7 +256,7 @@ impl Noise {
     pub fn centre_and_leverage(&self, form: &[f64]) -> (f64, f64) {
         match self {
             Self::Known { sigma } => (form[0], (length(&form[1..]) / sigma).powi(2)),
-            Self::Conjugate(_) => (form[0], squares(&form[1..])),
+            Self::Conjugate(_) | Self::Improper => (form[0], squares(&form[1..])),
             Self::Independent(posterior) => posterior.centre_and_leverage(form),
         }
     }
@@ -191,7 +265,8 @@ impl Noise {
     pub fn covariance(&self, forms: Forms, out: &mut [f64]) {
         let scale = match self {
             Self::Known { .. } => 1.0,
-            Self::Conjugate(noise) if noise.shape <= 0.5 && noise.rate > 0.0 => NULL,
+            Self::Conjugate(noise) if noise.shape <= 0.5 => NULL,
+            Self::Improper => NULL,
             Self::Conjugate(noise) => noise.mean(),
             Self::Independent(posterior) => return posterior.covariance(forms, out),
         };

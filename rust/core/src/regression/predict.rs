@@ -11,7 +11,7 @@ use crate::linalg::SAFE_SQUARES;
 use crate::simd::{self, prefetch, unrolled};
 use crate::stats::Block;
 use crate::table::{self, NULL, Sink, Table, is_null};
-use crate::{Result, parallel};
+use crate::{Result, memory, parallel};
 
 /// How many rows ahead a group's posterior is fetched.
 const LOOKAHEAD: usize = 8;
@@ -36,6 +36,7 @@ struct Posteriors {
 impl Model<'_> {
     fn solve_all(&self, interval: Option<[Probability; 2]>) -> Result<Posteriors> {
         let (p, groups, grain) = (self.terms(), self.stats.groups(), parallel::grain(self.cost()));
+        memory::require(groups, Forms::size(p), || format!("{groups} groups of {p} terms"))?;
         let mut forms = vec![0.0; groups * Forms::size(p)];
         let tasks =
             forms.chunks_mut(grain * Forms::size(p)).zip(parallel::pieces(0..groups, grain));
@@ -68,13 +69,13 @@ impl Model<'_> {
         let is_mixture = matches!(self.prior, Prior::Independent { .. });
         let sparse = match is_mixture {
             true => None,
-            false => SparseForms::new(&solved.forms, &rows.design, width > 1)?,
+            false => SparseForms::new(&solved.forms, &rows.rows.design, width > 1)?,
         };
-        let dense = rows.groups.is_none() && rows.design.is_dense();
-        let plain = rows.design.entries().pow(2) / 4 + if dense { width } else { 10 };
+        let dense = rows.groups.is_none() && rows.rows.design.is_dense();
+        let plain = rows.rows.design.entries().pow(2) / 4 + if dense { width } else { 10 };
         let cost = if is_mixture { 5000 } else { plain };
         let ahead = rows.groups.filter(|_| size_of_val(&solved.forms[..]) > simd::CACHE_BYTES);
-        table::build(width, table::tasks(rows.design.rows(), cost, 1), |range, sink| {
+        table::build(width, table::tasks(rows.rows.design.rows(), cost, 1), |range, sink| {
             let mut predictor = Predictor {
                 solved: &solved,
                 sparse: sparse.as_ref(),
@@ -102,10 +103,10 @@ fn stretched([mean, sd, lower, upper]: [f64; 4], centre: f64, spread: f64) -> [f
 
 /// The row of [`Prediction::Influence`]; `variance` is that of this row's noise.
 #[inline(always)]
-fn influence(p: usize, response: f64, fitted: f64, leverage: f64, variance: f64) -> [f64; 5] {
+fn influence(rank: usize, response: f64, fitted: f64, leverage: f64, variance: f64) -> [f64; 5] {
     let residual = response - fitted;
     let standardised = residual / (variance * (1.0 - leverage)).sqrt();
-    let distance = standardised * standardised * leverage / (p as f64 * (1.0 - leverage));
+    let distance = standardised * standardised * leverage / (rank as f64 * (1.0 - leverage));
     [residual, fitted, standardised, leverage, distance]
 }
 
@@ -186,7 +187,8 @@ impl Predictor<'_> {
     /// For the row at `place` in its block.
     #[inline(always)]
     fn answer(&mut self, p: usize, row: &Row, place: usize) -> [f64; 5] {
-        let (Posterior { noise, residual_variance, .. }, unit) = &self.solved.posteriors[row.group];
+        let (posterior, unit) = &self.solved.posteriors[row.group];
+        let Posterior { noise, residual_variance, aliases, .. } = posterior;
         let forms =
             Forms { p, values: &self.solved.forms[row.group * Forms::size(p)..][..Forms::size(p)] };
         // A short form can stay in registers.
@@ -195,7 +197,12 @@ impl Predictor<'_> {
         let is_mixture = matches!(noise, Noise::Independent(_));
         let is_location = matches!(self.prediction, Prediction::Residual) && !is_mixture;
         let mut size = p + 1;
-        if self.sparse.is_some() && (is_location || !self.squares[place].is_nan()) {
+        if aliases.is_some() {
+            forms.combine(row.terms, form);
+            if let Some(filler) = posterior.filler_for(forms, row.terms, form) {
+                return [filler; 5];
+            }
+        } else if self.sparse.is_some() && (is_location || !self.squares[place].is_nan()) {
             // One loading stands for them all.
             (form[0], form[1], size) = (self.centres[place], self.squares[place].sqrt(), 2);
         } else if is_location {
@@ -213,7 +220,12 @@ impl Predictor<'_> {
         else {
             let (fitted, leverage) = noise.centre_and_leverage(form);
             let variance = residual_variance / row.weight;
-            return influence(p, row.response, fitted, row.weight * leverage, variance);
+            let mut answers =
+                influence(posterior.rank(p), row.response, fitted, row.weight * leverage, variance);
+            if let Noise::Improper = noise {
+                (answers[2], answers[4]) = (NULL, NULL);
+            }
+            return answers;
         };
         let extra = if is_noisy { 1.0 / row.weight } else { 0.0 };
         let [mean, sd, lower, upper] = match *unit {
@@ -227,8 +239,8 @@ impl Predictor<'_> {
     /// when the posterior or the scale needs more care.
     #[inline(always)]
     fn by_column(&mut self, p: usize, block: &NewBlock, sink: &mut Sink) -> Option<()> {
-        let (Posterior { status, noise, residual_variance }, unit) = &self.solved.posteriors[0];
-        if *status != Status::Proper || matches!(noise, Noise::Independent(_)) {
+        let (Posterior { status, noise, residual_variance, .. }, unit) = &self.solved.posteriors[0];
+        if *status != Status::Ok || matches!(noise, Noise::Independent(_)) {
             return None;
         }
         let (rows, is_residual) =

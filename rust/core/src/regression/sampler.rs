@@ -7,8 +7,8 @@ use super::{Model, Prior};
 use crate::dist::{Gamma, InverseGamma};
 use crate::linalg::add_scaled;
 use crate::random::{self, Purpose, Rng, Share};
-use crate::table::{self, Table};
-use crate::{Error, Result, parallel, simd};
+use crate::table::{self, NULL, Table};
+use crate::{Error, Result, cancel, parallel, simd};
 
 /// Draws transformed together, few enough to stay in the first-level cache.
 const BATCH: usize = 128;
@@ -88,6 +88,7 @@ impl<'a> NoiseSource<'a> {
     fn new(posterior: &'a Posterior) -> Self {
         match &posterior.noise {
             Noise::Known { sigma } => Self::Known(*sigma),
+            Noise::Improper => Self::Known(NULL),
             Noise::Conjugate(noise) => Self::Conjugate(*noise),
             Noise::Independent(noise) => Self::Independent(
                 noise,
@@ -112,12 +113,16 @@ impl Model<'_> {
     }
 
     /// Calls `emit` with each batch of `share`, in order, and the number of draws in it.
+    ///
+    /// A term with no estimate is null if `are_reported`. Otherwise the draws are of one solution,
+    /// which serves for the combinations that are estimable.
     #[inline(always)]
     fn draw(
         &self,
         share: &Share,
         seed: u64,
         stream_ids: &[u128],
+        are_reported: bool,
         mut emit: impl FnMut(&Draws, usize),
     ) {
         let p = self.terms();
@@ -128,16 +133,24 @@ impl Model<'_> {
                 for group in share.groups.clone() {
                     let posterior = solver.solve(p, self.stats.group(group));
                     let source = NoiseSource::new(&posterior);
+                    let is_hidden =
+                        |&term: &usize| posterior.filler_for_term(solver.forms(p), term).is_some();
+                    let checked = if are_reported && posterior.aliases.is_some() { p } else { 0 };
+                    let hidden: Vec<usize> = (0..checked).filter(is_hidden).collect();
                     for (block, size) in share.blocks() {
+                        let is_cancelled = cancel::is_requested_at_width(p);
                         let mut rng =
                             random::stream(seed, Purpose::Parameters, stream_ids[group], block);
                         for count in parallel::pieces(0..size, BATCH).map(|batch| batch.len()) {
-                            match posterior.status.filler() {
+                            match posterior.filler_for_noise().or(is_cancelled.then_some(NULL)) {
                                 Some(filler) => draws
                                     .values
                                     .chunks_mut(BATCH)
                                     .for_each(|row| row[..count].fill(filler)),
                                 None => draws.fill(solver.forms(p), &source, &mut rng, count),
+                            }
+                            for term in &hidden {
+                                draws.values[term * BATCH..][..count].fill(NULL);
                             }
                             emit(&draws, count);
                         }
@@ -155,6 +168,7 @@ impl Model<'_> {
                 &share,
                 seed,
                 stream_ids,
+                true,
                 #[inline(always)]
                 |draws, count| {
                     sink.append(|term| draws.of(term, count));
@@ -165,6 +179,7 @@ impl Model<'_> {
     }
 
     /// The same draws as the rows of `out`, which are `width` long: the terms, and perhaps sigma.
+    /// Where terms are collinear, they are draws of one solution.
     pub fn sample_into(
         &self,
         mut out: &mut [f64],
@@ -181,6 +196,7 @@ impl Model<'_> {
                 &share,
                 seed,
                 stream_ids,
+                false,
                 #[inline(always)]
                 |draws, count| {
                     let rows = out.split_off_mut(..count * width).unwrap_or_default();

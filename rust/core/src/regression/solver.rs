@@ -1,13 +1,17 @@
 //! The update: the prior's imaginary rows join the data's, and back-substitution does the rest.
 
+use super::aliases::Aliases;
 use super::independent::IndependentPosterior;
 use super::posterior::{Forms, Noise, Posterior, Status};
 use super::prior::{Gaussian, Prior};
+use crate::cancel;
 use crate::dist::InverseGamma;
 use crate::linalg::{DoubleDouble, Real, factor};
 use crate::stats::{Group, Layout};
+use crate::table::NULL;
 
-/// A term is collinear when what is left of it is this small beside the spread that cancelled...
+/// A term is collinear, or the response fitted exactly, when what is left of it is this small beside
+/// the spread that cancelled...
 const COLLINEAR_SPREAD: f64 = 1e-11;
 /// ...or beside the size of the values, which is to say within their rounding.
 const COLLINEAR_SIZE: f64 = 1e-15;
@@ -99,47 +103,97 @@ impl<'a> Solver<'a> {
     }
 }
 
+#[inline(always)]
+fn solved(noise: Noise, residual_variance: f64) -> Posterior {
+    Posterior { status: Status::Ok, noise, residual_variance, aliases: None }
+}
+
+#[inline(always)]
+fn failed(status: Status) -> Posterior {
+    Posterior { status, ..solved(Noise::Known { sigma: f64::NAN }, f64::NAN) }
+}
+
+/// From the prior's `shape` and `rate`, and a sum of squares with its degrees of `freedom`.
+#[inline(always)]
+fn conjugate(shape: f64, rate: f64, misfit: f64, freedom: f64) -> Posterior {
+    let noise = InverseGamma { shape: shape + 0.5 * freedom, rate: rate + 0.5 * misfit };
+    match noise.rate > 0.0 {
+        true => solved(Noise::Conjugate(noise), misfit / freedom),
+        false => Posterior { status: Status::ExactFit, ..solved(Noise::Improper, NULL) },
+    }
+}
+
+/// The columns of a flat fit that those before them explain.
+#[derive(Default)]
+struct Explained {
+    aliases: Option<Box<Aliases>>,
+    /// Whether the response is one.
+    is_exact: bool,
+}
+
+/// Takes the collinear term `j` out of a factor, given its inverse `column`, which is overwritten.
+#[cold]
+fn remove_term<T: Real>(
+    m: usize,
+    packed: &mut [T],
+    j: usize,
+    column: &mut [T],
+    threshold: f64,
+    aliases: &mut Aliases,
+) {
+    // A column of zeros has a threshold of zero.
+    let scale = 1.0 / threshold.max(1e-300).sqrt();
+    aliases.push(column[..=j].iter().map(|entry| scale * entry.high()));
+    // A pivot of rounding noise has taken a real share of the later columns, which they get back.
+    let own = &mut packed[factor::row(m, j)];
+    let pivot = own[0];
+    column[j..m].copy_from_slice(own);
+    own.fill(T::default());
+    factor::add_row(m, packed, j + 1, column, pivot);
+}
+
 impl Update<'_> {
     #[inline(always)]
     fn run<T: Real>(&mut self, p: usize, group: Group, work: &mut Workspace<T>) -> Posterior {
         let (m, n) = (p + 1, group.n);
-        let failed = |status| Posterior {
-            status,
-            noise: Noise::Known { sigma: f64::NAN },
-            residual_variance: f64::NAN,
-        };
         if let Some(column) = group.undefined_column(m) {
-            return failed(Status::Undefined(column));
+            let has_zero_sigma = group.log_weights == f64::INFINITY && n.is_finite();
+            return failed(if has_zero_sigma {
+                Status::ZeroSigma
+            } else {
+                Status::NotFinite(column)
+            });
+        }
+        if cancel::is_requested_at_width(p) {
+            return failed(Status::NotConverged);
         }
         let (packed, column) = (&mut work.factor[..factor::size(m)], &mut work.column[..m]);
-        let conjugate = |shape: f64, rate: f64, misfit: f64, freedom: f64| Posterior {
-            status: Status::Proper,
-            noise: Noise::Conjugate(InverseGamma {
-                shape: shape + 0.5 * freedom,
-                rate: rate + 0.5 * misfit,
-            }),
-            residual_variance: misfit / freedom,
-        };
         // A proper prior is stated about zero; only the flat one can stay at the data's origin.
         let is_flat = matches!(self.prior, Prior::Flat);
         group.load(if is_flat { &group.origin[..p] } else { &self.zeros[..p] }, packed);
         match self.prior {
-            Prior::Flat if n <= p as f64 => failed(Status::TooFewRows),
-            Prior::Flat => match self.substitute(p, packed, column, Some(&group.origin[..p])) {
-                Some(term) => failed(Status::Collinear(term)),
-                None => conjugate(0.0, 0.0, packed[factor::size(m) - 1].high(), n - p as f64),
-            },
+            Prior::Flat if n == 0.0 => failed(Status::NoRows),
+            Prior::Flat if n <= 1.0 => failed(Status::TooFewRows),
+            Prior::Flat => {
+                let found = self.substitute(p, packed, column, Some(&group.origin[..p]));
+                let rank = p - found.aliases.as_ref().map_or(0, |aliases| aliases.count());
+                if n <= rank as f64 {
+                    return failed(Status::TooFewRows);
+                }
+                let misfit = if found.is_exact { 0.0 } else { packed[factor::size(m) - 1].high() };
+                let mut posterior = conjugate(0.0, 0.0, misfit, n - rank as f64);
+                if let Some(aliases) = found.aliases {
+                    posterior.status = Status::Collinear(aliases.first_term());
+                    posterior.aliases = Some(aliases);
+                }
+                posterior
+            }
             Prior::KnownNoise { coefficients, sigma } => {
                 for position in (0..m).map(|i| factor::diagonal(m, i)) {
                     packed[position] = packed[position] / T::from(sigma * sigma);
                 }
                 let misfit = self.add_prior(p, coefficients, packed, column);
-                let residual_variance = sigma * sigma * misfit / n;
-                Posterior {
-                    status: Status::Proper,
-                    noise: Noise::Known { sigma: *sigma },
-                    residual_variance,
-                }
+                solved(Noise::Known { sigma: *sigma }, sigma * sigma * misfit / n)
             }
             Prior::Conjugate { coefficients, shape, rate } => {
                 conjugate(*shape, *rate, self.add_prior(p, coefficients, packed, column), n)
@@ -164,14 +218,12 @@ impl Update<'_> {
                     &mut self.forms,
                 );
                 self.forms.copy_within(..m, p * m);
-                if !posterior.is_finite() {
-                    return failed(Status::Undefined(p));
-                }
-                let residual_variance = 1.0 / posterior.expect(|variance| 1.0 / variance);
-                Posterior {
-                    status: Status::Proper,
-                    noise: Noise::Independent(Box::new(posterior)),
-                    residual_variance,
+                match posterior {
+                    Ok(posterior) => {
+                        let residual_variance = 1.0 / posterior.expect(|variance| 1.0 / variance);
+                        solved(Noise::Independent(Box::new(posterior)), residual_variance)
+                    }
+                    Err(status) => failed(status),
                 }
             }
         }
@@ -193,32 +245,42 @@ impl Update<'_> {
         packed[factor::size(p + 1) - 1].high()
     }
 
-    /// Fills the forms. Given the `origin` of a flat fit, it returns the first collinear term.
+    /// Fills the forms. Given the `origin` of a flat fit, it also finds the columns to set aside.
     #[inline(always)]
     fn substitute<T: Real>(
         &mut self,
         p: usize,
-        packed: &[T],
+        packed: &mut [T],
         column: &mut [T],
         origin: Option<&[f64]>,
-    ) -> Option<usize> {
+    ) -> Explained {
         let m = p + 1;
         let (forms, noise) = (&mut self.forms[..Forms::size(p)], &mut self.scratch[..m]);
         if let Some(origin) = origin {
             factor::column_squares(m, packed, noise);
             noise[0] *= COLLINEAR_SPREAD.powi(2);
-            for j in 1..p {
+            for j in 1..m {
                 let size = COLLINEAR_SIZE * (origin[j - 1] + packed[j].high());
                 noise[j] = COLLINEAR_SPREAD.powi(2) * noise[j] + packed[0].high() * size * size;
-                forms[m * m + j] = origin[j - 1];
             }
+            forms[m * m + 1..].copy_from_slice(&origin[..p - 1]);
         }
+        let mut explained = Explained::default();
         for j in 0..m {
             factor::inverse_column(m, packed, j, column);
             let pivot = packed[factor::diagonal(m, j)].high();
-            if j < p && origin.is_some() && pivot <= factor::cancelled(&column[..=j], noise) {
-                return Some(j);
-            } else if !self.needs_forms {
+            if origin.is_some() {
+                let threshold = factor::cancelled(&column[..=j], noise);
+                if j == p {
+                    explained.is_exact = pivot <= threshold;
+                } else if pivot <= threshold {
+                    let aliases = explained.aliases.get_or_insert_default();
+                    remove_term(m, packed, j, column, threshold, aliases);
+                    (0..m).for_each(|form| forms[form * m + j + 1] = 0.0);
+                    continue;
+                }
+            }
+            if !self.needs_forms {
                 continue;
             }
             // The response's column gives the locations, and each other one a factor's loadings.
@@ -238,6 +300,6 @@ impl Update<'_> {
                 forms[term * m + slot] = scale * column[term].high() + 0.0;
             }
         }
-        None
+        explained
     }
 }

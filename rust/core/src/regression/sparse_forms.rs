@@ -5,7 +5,7 @@ use super::posterior::Forms;
 use crate::column::convert;
 use crate::linalg::{SAFE_SQUARES, sum_in_lanes};
 use crate::stats::{Block, Design, Place};
-use crate::{Result, parallel, simd};
+use crate::{Result, memory, parallel, simd};
 
 /// A variance below this share of what was summed to find it has lost too many digits.
 const CANCELLATION: f64 = 1e-3;
@@ -32,6 +32,9 @@ impl SparseForms {
             return Ok(None);
         }
         let (width, height) = (p + 1, if has_lengths { p + 3 } else { 2 });
+        if !memory::can_hold(2 * groups().len(), width * height) {
+            return Ok(None);
+        }
         let mut tables = vec![0.0; groups().len() * width * height];
         let tasks = tables.chunks_exact_mut(width * height).zip(groups()).collect();
         parallel::map(tasks, |(table, forms)| {

@@ -2,9 +2,9 @@
 
 use super::Model;
 use super::posterior::Noise;
-use crate::dist::{Describer, Probability};
+use crate::dist::{Describer, Probability, Tails};
 use crate::simd::unrolled;
-use crate::table::{self, Table};
+use crate::table::{self, NULL, Table};
 use crate::{Error, Result};
 
 /// What to tell of a linear combination at a point.
@@ -29,7 +29,7 @@ impl Model<'_> {
                 let posterior = solver.solve(p, group);
                 for term in 0..p {
                     let form = solver.forms(p).coefficient(term);
-                    let [mean, sd, lower, upper] = match posterior.status.filler() {
+                    let [mean, sd, lower, upper] = match posterior.filler_for_term(solver.forms(p), term) {
                         Some(filler) => [filler; 4],
                         None => posterior.noise.marginal(form, 0.0, &mut components).describe(&mut describer),
                     };
@@ -68,12 +68,17 @@ impl Model<'_> {
                 }
                 for (weights, &point) in weights.chunks_exact(p).zip(points) {
                     solver.forms(p).combine(weights, &mut form);
-                    let linear = posterior.noise.marginal(&form, 0.0, &mut components);
-                    if let Question::Density = question {
-                        sink.push(&[linear.as_distribution().density(point)]);
+                    if let Some(filler) = posterior.filler_for(solver.forms(p), weights, &form) {
+                        sink.push(&[filler; 6]);
                         continue;
                     }
-                    let tails = linear.as_distribution().tails(point);
+                    let linear = posterior.noise.marginal(&form, 0.0, &mut components);
+                    let distribution = linear.as_distribution();
+                    if let Question::Density = question {
+                        sink.push(&[distribution.map_or(NULL, |own| own.density(point))]);
+                        continue;
+                    }
+                    let tails = distribution.map_or(Tails::new(NULL, NULL), |own| own.tails(point));
                     let [mean, sd, lower, upper] =
                         describer.as_mut().map_or([0.0; 4], |describer| linear.describe(describer));
                     sink.push(&[tails.below, tails.above, mean, sd, lower, upper]);
@@ -93,6 +98,7 @@ impl Model<'_> {
                 let posterior = solver.solve(p, self.stats.group(group));
                 sink.push(&match (posterior.status.filler(), &posterior.noise) {
                     (Some(filler), _) => [filler; 4],
+                    (_, Noise::Improper) => [NULL; 4],
                     (_, Noise::Known { sigma }) => [sigma * sigma, 0.0, sigma * sigma, sigma * sigma],
                     (_, Noise::Conjugate(noise)) => describer.describe(noise),
                     (_, Noise::Independent(noise)) => match noise.as_inverse_gamma() {
@@ -115,11 +121,19 @@ impl Model<'_> {
                 let posterior = solver.solve(p, self.stats.group(group));
                 match posterior.status.filler() {
                     Some(filler) => sink.repeat(p * p, filler),
-                    None => sink
-                        .extend(p * p, |_, out| posterior.noise.covariance(solver.forms(p), out)),
+                    None => sink.extend(p * p, |_, out| {
+                        let forms = solver.forms(p);
+                        posterior.noise.covariance(forms, out);
+                        for term in 0..p {
+                            if let Some(filler) = posterior.filler_for_term(forms, term) {
+                                out[term * p..][..p].fill(filler);
+                                out[term..].iter_mut().step_by(p).for_each(|value| *value = filler);
+                            }
+                        }
+                    }),
                 }
             }
         })?;
-        Ok(table.remove(0).values)
+        Ok(table.remove(0).into_floats())
     }
 }

@@ -1,6 +1,6 @@
 //! Merges and reorders groups: the one step behind threads, batches, updates and clusters.
 
-use super::{Group, LowParts, SMALL_WORK, Stats, Tally, is_ill_conditioned};
+use super::{Footprint, Group, LowParts, SMALL_WORK, Stats, Tally, is_ill_conditioned};
 use crate::keys::Member;
 use crate::linalg::{DoubleDouble, Real, factor};
 use crate::simd::{self, prefetch, unrolled};
@@ -22,10 +22,9 @@ impl<T: Real> Merger<T> {
         Self { total: zeros(factor::size(m)), next: zeros(factor::size(m)), row: zeros(m) }
     }
 
-    /// The factor of all `groups`, measured from the origin of the first.
+    /// The factor of all `groups`, measured from `origin`.
     #[inline(always)]
-    fn merge(&mut self, m: usize, groups: &[Group]) -> &[T] {
-        let origin = groups[0].origin;
+    fn merge(&mut self, m: usize, groups: &[Group], origin: &[f64]) -> &[T] {
         groups[0].load(origin, &mut self.total);
         for group in &groups[1..] {
             group.load(origin, &mut self.next);
@@ -33,6 +32,14 @@ impl<T: Real> Merger<T> {
         }
         &self.total
     }
+}
+
+/// The first group's origin, unless that group is so light that it may lie far from the mean.
+#[inline(always)]
+fn heavy_origin<'a>(groups: &[Group<'a>]) -> &'a [f64] {
+    const LIGHT: f64 = 1e-3;
+    let heaviest = groups.iter().map(|group| group.high[0]).fold(0.0, f64::max);
+    groups.iter().find(|group| group.high[0] >= LIGHT * heaviest).unwrap_or(&groups[0]).origin
 }
 
 /// One task's part of the result.
@@ -52,6 +59,7 @@ impl Stats {
             _ => return Err(Error::Size("the statistics are of different models")),
         };
         let (groups, stride, m) = (bounds.len() - 1, layout.stride(), layout.width());
+        layout.require_memory(groups)?;
         let mut records = vec![0.0; groups * stride];
         let is_tallied = parts.iter().any(|part| part.tallies.is_some());
         let mut tallies = is_tallied.then(|| vec![[0.0; 2]; groups]);
@@ -71,7 +79,9 @@ impl Stats {
             low.groups.extend(piece.groups);
             low.values.extend(piece.values);
         }
-        Ok(Self { layout, records, tallies, low })
+        let footprint =
+            parts.iter().map(|part| part.footprint).fold(Footprint::default(), Footprint::join);
+        Ok(Self { layout, records, tallies, low, footprint })
     }
 
     /// `groups` new groups, where `targets[k][i]` is the one that group `i` of `parts[k]` joins.
@@ -156,17 +166,17 @@ fn fill(
                     high[position] = groups.iter().map(|group| group.high[position]).sum();
                 }
             }
-            [first, ..] => {
-                origin.copy_from_slice(first.origin);
+            _ => {
+                origin.copy_from_slice(heavy_origin(&groups));
                 if !is_small && groups.iter().all(|group| group.low.is_none()) {
-                    high.copy_from_slice(fast.merge(m, &groups));
+                    high.copy_from_slice(fast.merge(m, &groups, origin));
                     if !is_ill_conditioned(m, high, &mut scratch) {
                         continue;
                     }
                 }
                 simd::dispatch(
                     #[inline(always)]
-                    || low.split(index, precise.merge(m, &groups), high),
+                    || low.split(index, precise.merge(m, &groups, origin), high),
                 );
             }
         }

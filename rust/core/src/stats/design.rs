@@ -69,35 +69,3 @@ impl<'a> Design<'a> {
         self.terms.iter().flat_map(|term| term.values.iter().chain(&term.cells))
     }
 }
-
-/// A design with its response. A row with a null anywhere, or a zero weight or count, is dropped.
-pub struct Rows<'a> {
-    pub(super) design: Design<'a>,
-    pub(super) response: Column<'a>,
-    /// Precisions, with the name that errors give them.
-    pub(super) weights: Option<(String, Column<'a>)>,
-    /// Repeats, likewise.
-    pub(super) counts: Option<(String, Column<'a>)>,
-}
-
-impl<'a> Rows<'a> {
-    pub fn new(
-        design: Design<'a>,
-        response: Column<'a>,
-        weights: Option<(String, Column<'a>)>,
-        counts: Option<(String, Column<'a>)>,
-    ) -> Result<Self> {
-        let rows = Self { design, response, weights, counts };
-        let consistent = rows.sources().all(|column| column.rows() == rows.design.rows);
-        consistent.then_some(rows).ok_or(Error::Size("the columns differ in length"))
-    }
-
-    pub(super) fn multipliers(&self) -> impl Iterator<Item = &(String, Column<'a>)> {
-        self.weights.iter().chain(&self.counts)
-    }
-
-    pub(super) fn sources(&self) -> impl Iterator<Item = &Column<'a>> {
-        let multipliers = self.multipliers().map(|(_, column)| column);
-        self.design.sources().chain([&self.response]).chain(multipliers)
-    }
-}

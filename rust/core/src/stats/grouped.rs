@@ -12,7 +12,7 @@ use crate::column::Column;
 use crate::keys::{
     self, KeyTable, Keys, MIN_SAMPLED_ROWS, Member, Routes, Sample, Word, ascending_runs, with_word,
 };
-use crate::{Error, Result, parallel};
+use crate::{Error, Result, memory, parallel};
 
 const MAX_STRIPES: usize = 64;
 
@@ -87,6 +87,12 @@ fn by_word<W: Word>(rows: &Rows, keys: &Keys) -> Result<(Stats, Vec<u64>)> {
         return Ok((Stats::by_segment(rows, &bounds)?, first_rows));
     }
     let sample = Sample::<W>::new(keys, rows.design.rows);
+    // A sample can miss many rare keys, so they are counted if the groups come near to not fitting.
+    let layout = rows.design.layout;
+    let plausible = rows.design.rows.min(MIN_SAMPLED_ROWS + 16 * sample.groups());
+    if !memory::can_hold(plausible, layout.peak_floats()) {
+        layout.require_memory(keys::count(keys))?;
+    }
     let groups = sample.groups().min(rows.design.rows / 4);
     let stripes = match rows.design.rows < MIN_SAMPLED_ROWS {
         true => std::iter::once(0..rows.design.rows).collect(),

@@ -1,14 +1,16 @@
 //! The mergeable sufficient statistics of a linear model, for any number of groups.
 //!
 //! A group's record is an origin and then the [`factor`] of its rows (terms, then response) measured
-//! from that origin. The origin is a row of the data itself, so a huge offset costs no digits.
+//! from that origin. The origin is a heavy row of the data itself, so a huge offset costs no digits.
 //! Cross-products are summed in `f64`; a group that proves ill-conditioned is summed again in
 //! double-double, and keeps its low-order parts through every later merge.
 
 mod block;
 mod combine;
 mod design;
+mod footprint;
 mod grouped;
+mod rows;
 mod scan;
 mod scatter;
 mod segments;
@@ -17,11 +19,14 @@ mod sums;
 mod tiles;
 
 pub(crate) use block::{Block, Entry, Place, Selection};
-pub use design::{Design, Rows, Term};
+pub use design::{Design, Term};
+pub use footprint::Footprint;
+pub(crate) use rows::SizeBuffers;
+pub use rows::{Named, Rows, Sizes};
 
 use crate::conjugate::Summary;
 use crate::linalg::{DoubleDouble, Real, factor};
-use crate::{Error, Result};
+use crate::{Error, Result, memory};
 
 /// The columns of a model: its terms, the first of which may be an intercept, and then its response.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -41,6 +46,18 @@ impl Layout {
     pub const fn stride(self) -> usize {
         self.terms + factor::size(self.width())
     }
+
+    /// The most values that a group takes while it is summed or merged: in both precisions, or as
+    /// parts beside their total.
+    const fn peak_floats(self) -> usize {
+        4 * self.stride()
+    }
+
+    /// Refuses more `groups` than memory can hold.
+    fn require_memory(self, groups: usize) -> Result<()> {
+        let describe = || format!("{groups} groups of {} terms", self.terms);
+        memory::require(groups, self.peak_floats(), describe)
+    }
 }
 
 /// What a factor does not tell: the observations, and the sum of the logs of their weights.
@@ -53,6 +70,8 @@ pub struct Stats {
     /// Absent when rows are unweighted and the intercept counts them.
     tallies: Option<Vec<Tally>>,
     low: LowParts,
+    /// Of the rows summed; zero once groups are read back from their parts.
+    footprint: Footprint,
 }
 
 /// The low-order parts of the factors of the groups kept in double-double, in group order.
@@ -121,7 +140,8 @@ impl Stats {
             && low.values.len() == low.groups.len() * factor::size(m)
             && low.groups.is_sorted_by(|a, b| a < b)
             && low.groups.last().is_none_or(|&last| (last as usize) < tallies.len());
-        let stats = Self { layout, records, tallies: Some(tallies), low };
+        let stats =
+            Self { layout, records, tallies: Some(tallies), low, footprint: Footprint::default() };
         let is_negative = |group: Group| {
             group.n < 0.0 || (0..m).any(|i| group.high[factor::diagonal(m, i)] < 0.0)
         };
@@ -139,6 +159,7 @@ impl Stats {
             records: summaries.iter().flat_map(record).collect(),
             tallies: Some(summaries.iter().map(|group| [group.n, 0.0]).collect()),
             low: LowParts::default(),
+            footprint: Footprint::default(),
         }
     }
 
@@ -152,6 +173,10 @@ impl Stats {
 
     pub fn records(&self) -> &[f64] {
         &self.records
+    }
+
+    pub fn footprint(&self) -> Footprint {
+        self.footprint
     }
 
     pub fn low(&self) -> &LowParts {
@@ -189,6 +214,9 @@ fn is_ill_conditioned(m: usize, packed: &[f64], scratch: &mut [f64]) -> bool {
     let (squares, inverse) = scratch.split_at_mut(m);
     factor::column_squares(m, packed, squares);
     for j in 1..m {
+        if crate::cancel::is_requested_at_width(j) {
+            break;
+        }
         let pivot = packed[factor::diagonal(m, j)];
         factor::inverse_column(m, packed, j, inverse);
         let limit = if j + 1 == m { RESPONSE_LIMIT } else { TERM_LIMIT };

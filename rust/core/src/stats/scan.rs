@@ -6,10 +6,9 @@ use super::block::{Block, Entry, Place, Selection};
 use super::sums::Sums;
 use super::tiles::Tiles;
 use super::{Rows, SMALL_WORK, Stats, scatter, sparse};
-use crate::domain::Domain;
 use crate::keys::Routes;
 use crate::linalg::{DoubleDouble, Real};
-use crate::{Result, simd};
+use crate::{Error, Result, cancel, simd};
 
 /// Assigns rows to groups, numbered from zero, the same way each time it is asked.
 pub trait Router {
@@ -35,6 +34,8 @@ pub struct Batch<'a> {
     pub weights: Option<&'a [f64]>,
     pub ids: &'a [u32],
     pub is_one_group: bool,
+    /// Whether the records' origins are set already. If not, each is its group's first row.
+    pub has_origins: bool,
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -74,15 +75,12 @@ pub fn scan(rows: &Rows, range: Range<usize>, router: &mut dyn Router) -> Result
     let mut tiles = Tiles::new(layout);
     let mut earlier = None;
     if rows.design.rows * layout.width().pow(2) > SMALL_WORK {
-        let dense = kernel != Kernel::Sparse;
         let mut scratch = Vec::new();
         let mut margins = router.is_ungrouped().then(sparse::Margins::default);
-        let mut sums = pass::<f64>(
-            rows,
-            range.clone(),
+        let pass = Pass { rows, range: range.clone(), only: None, dense: kernel != Kernel::Sparse };
+        let mut sums = pass.run::<f64>(
             router,
             None,
-            dense,
             #[inline(always)]
             |records, batch| match kernel {
                 Kernel::Sparse => {
@@ -100,13 +98,13 @@ pub fn scan(rows: &Rows, range: Range<usize>, router: &mut dyn Router) -> Result
         earlier = Some((stats, doubtful));
     }
     let only = earlier.as_ref().map(|(_, doubtful)| &doubtful[..]);
-    let (dense, mut scratch) = (kernel == Kernel::Tiles, Vec::new());
-    let sums = pass::<DoubleDouble>(
-        rows,
-        range,
+    let pass = Pass { rows, range, only, dense: kernel == Kernel::Tiles };
+    let is_weighted = layout.intercept && !rows.sizes.is_empty();
+    let origins = is_weighted.then(|| pass.heaviest_rows(router)).transpose()?;
+    let mut scratch = Vec::new();
+    let sums = pass.run::<DoubleDouble>(
         router,
-        only,
-        dense,
+        origins,
         #[inline(always)]
         |records, batch| match kernel {
             Kernel::Tiles => tiles.add_precisely(records, batch),
@@ -116,96 +114,142 @@ pub fn scan(rows: &Rows, range: Range<usize>, router: &mut dyn Router) -> Result
     Ok(sums.finish(earlier))
 }
 
-/// Sums every group, or `only` some, which are then numbered by their place in that list.
-fn pass<T: Real>(
-    rows: &Rows,
+/// One reading of a range of rows.
+struct Pass<'a> {
+    rows: &'a Rows<'a>,
     range: Range<usize>,
-    router: &mut dyn Router,
-    only: Option<&[u32]>,
+    /// The groups to sum, if not all. They are then numbered by their place in this list.
+    only: Option<&'a [u32]>,
+    /// Whether factors are spelled out as dummy columns.
     dense: bool,
-    mut add: impl FnMut(&mut [T], &Batch),
-) -> Result<Sums<T>> {
-    let renumbered = only.map(|groups| {
-        let mut ids = vec![u32::MAX; router.groups()];
-        groups.iter().zip(0..).for_each(|(&group, id)| ids[group as usize] = id);
-        ids
-    });
-    let mut sums = Sums::new(rows, only.map_or(router.expected_groups(), <[u32]>::len));
-    sums.grow(only.map_or(router.groups(), <[u32]>::len));
-    let may_drop =
-        rows.sources().any(crate::column::Column::has_nulls) || rows.multipliers().count() > 0;
-    let mut block = Block::new(&rows.design, dense);
-    let mut routes = Routes::default();
-    let mut buffers = [[0.0; Block::ROWS]; 4];
-    simd::dispatch(
-        #[inline(always)]
-        || {
-            let mut start = range.start;
-            while start < range.end {
-                let range = start
-                    ..start + router.route(start..range.end.min(start + Block::ROWS), &mut routes);
-                start = range.end;
-                match &renumbered {
-                    None => sums.grow(router.groups()),
-                    Some(ids) => routes.retain(range.len(), |_, id| {
-                        (ids[id as usize] != u32::MAX, ids[id as usize])
-                    }),
+}
+
+impl Pass<'_> {
+    /// Each group's heaviest row, as its origin. A light one may lie so far from all the others
+    /// that even double-double would lose them.
+    fn heaviest_rows(&self, router: &mut dyn Router) -> Result<Vec<f64>> {
+        let layout = self.rows.design.layout;
+        let sums = self.run::<f64>(router, None, |records, batch| {
+            let weights = batch.weights.unwrap_or_default();
+            for (row, (&id, &weight)) in batch.ids.iter().zip(weights).enumerate() {
+                // The place of the first sum keeps the greatest weight so far.
+                let record = &mut records[id as usize * layout.stride()..];
+                if weight > record[layout.terms] {
+                    record[layout.terms] = weight;
+                    sparse::set_origin(layout, record, batch, row);
                 }
-                if may_drop {
-                    drop_unusable(rows, range.clone(), &mut routes, &mut buffers[0]);
-                }
-                if routes.count == 0 {
-                    continue;
-                }
-                let ids = &routes.ids[..routes.count];
-                let positions = (ids.len() < range.len()).then(|| &routes.positions[..ids.len()]);
-                let selection = Selection { range, positions };
-                let [response, weights, counts, products] = &mut buffers;
-                let weights = read_multiplier(rows.weights.as_ref(), &selection, weights)?;
-                let counts = read_multiplier(rows.counts.as_ref(), &selection, counts)?;
-                sums.count(ids, routes.is_one_group, weights, counts);
-                let weights =
-                    weights.zip(counts).map_or(weights.or(counts), |(weights, counts)| {
-                        (0..ids.len()).for_each(|row| products[row] = weights[row] * counts[row]);
-                        Some(&products[..ids.len()])
-                    });
-                let mut entries = block.load(&rows.design, &selection);
-                let place = Place::Fixed(rows.design.layout.terms);
-                entries.push(Entry { values: selection.read(&rows.response, response), place });
-                add(
-                    &mut sums.records,
-                    &Batch { entries: &entries, weights, ids, is_one_group: routes.is_one_group },
-                );
             }
-            Ok(())
-        },
-    )?;
-    Ok(sums)
+        })?;
+        let records = sums.records.chunks_exact(layout.stride());
+        Ok(records.flat_map(|record| &record[..layout.terms]).copied().collect())
+    }
+
+    /// Calls `add` with the records and each batch of usable rows. The `origins` of all the groups,
+    /// one after another, may be given.
+    fn run<T: Real>(
+        &self,
+        router: &mut dyn Router,
+        origins: Option<Vec<f64>>,
+        mut add: impl FnMut(&mut [T], &Batch),
+    ) -> Result<Sums<T>> {
+        let Self { rows, ref range, only, dense } = *self;
+        let layout = rows.design.layout;
+        let response = rows.response.as_ref().ok_or(Error::Size("the rows have no response"))?;
+        let renumbered = only.map(|groups| {
+            let mut ids = vec![u32::MAX; router.groups()];
+            groups.iter().zip(0..).for_each(|(&group, id)| ids[group as usize] = id);
+            ids
+        });
+        let mut sums = Sums::new(rows, only.map_or(router.expected_groups(), <[u32]>::len));
+        sums.grow(only.map_or(router.groups(), <[u32]>::len))?;
+        let given = origins.iter().flat_map(|all| all.chunks_exact(layout.terms));
+        for (record, origin) in sums.records.chunks_exact_mut(layout.stride()).zip(given) {
+            crate::column::convert(origin, record, T::from);
+        }
+        let usable = rows.usable(true);
+        let mut block = Block::new(&rows.design, dense);
+        let mut routes = Routes::default();
+        let mut size_buffers = [[0.0; Block::ROWS]; 3];
+        let [mut own_responses, mut own_offsets, mut shifted, mut products] =
+            [[0.0; Block::ROWS]; 4];
+        simd::dispatch(
+            #[inline(always)]
+            || {
+                let (mut start, mut blocks) = (range.start, 0);
+                while start < range.end {
+                    blocks += 1;
+                    if blocks % 256 == 0 || layout.terms >= 48 {
+                        cancel::check()?;
+                    }
+                    let taken =
+                        router.route(start..range.end.min(start + Block::ROWS), &mut routes);
+                    let range = start..start + taken;
+                    start = range.end;
+                    match &renumbered {
+                        None => sums.grow(router.groups())?,
+                        Some(ids) => routes.retain(taken, |_, id| {
+                            (ids[id as usize] != u32::MAX, ids[id as usize])
+                        }),
+                    }
+                    if usable.may_drop() {
+                        let dropped = usable.dropped(range.clone(), &mut products);
+                        if !dropped.is_empty() {
+                            let mut footprint = sums.footprint;
+                            routes.retain(taken, |position, id| {
+                                footprint
+                                    .add_row(range.start + position, dropped.contains(position));
+                                (!dropped.contains(position), id)
+                            });
+                            sums.footprint = footprint;
+                        }
+                    }
+                    if routes.count == 0 {
+                        continue;
+                    }
+                    let ids = &routes.ids[..routes.count];
+                    let positions = (ids.len() < taken).then(|| &routes.positions[..ids.len()]);
+                    let selection = Selection { range, positions };
+                    let sizes = rows.sizes.read(&selection, &mut size_buffers)?;
+                    sums.count(ids, routes.is_one_group, sizes.precisions, sizes.counts);
+                    let weights = match (sizes.precisions, sizes.counts) {
+                        (Some(precisions), Some(counts)) => {
+                            Some(pairwise(precisions, counts, &mut products, |a, b| a * b))
+                        }
+                        (precisions, counts) => precisions.or(counts),
+                    };
+                    let responses = selection.read(response, &mut own_responses);
+                    let values = match &rows.offset {
+                        None => responses,
+                        Some(offset) => {
+                            let offsets = selection.read(offset, &mut own_offsets);
+                            pairwise(responses, offsets, &mut shifted, |a, b| a - b)
+                        }
+                    };
+                    let mut entries = block.load(&rows.design, &selection);
+                    entries.push(Entry { values, place: Place::Fixed(layout.terms) });
+                    let (is_one_group, has_origins) = (routes.is_one_group, origins.is_some());
+                    add(
+                        &mut sums.records,
+                        &Batch { entries: &entries, weights, ids, is_one_group, has_origins },
+                    );
+                    sums.footprint.add_responses(responses, sizes.counts);
+                }
+                Ok(())
+            },
+        )?;
+        Ok(sums)
+    }
 }
 
 #[inline(always)]
-fn drop_unusable(rows: &Rows, range: Range<usize>, routes: &mut Routes, buffer: &mut [f64]) {
-    let mut usable = [true; Block::ROWS];
-    for column in rows.sources() {
-        column.for_each_null(range.clone(), |position| usable[position] = false);
-    }
-    let whole = Selection { range, positions: None };
-    for (_, column) in rows.multipliers() {
-        let values = usable.iter_mut().zip(whole.read(column, buffer));
-        values.for_each(|(usable, &value)| *usable &= value != 0.0);
-    }
-    if usable.contains(&false) {
-        routes.retain(whole.range.len(), |position, id| (usable[position], id));
-    }
-}
-
-#[inline(always)]
-fn read_multiplier<'a>(
-    multiplier: Option<&(String, crate::column::Column<'a>)>,
-    selection: &Selection,
+fn pairwise<'a>(
+    a: &[f64],
+    b: &[f64],
     buffer: &'a mut [f64],
-) -> Result<Option<&'a [f64]>> {
-    let Some((name, column)) = multiplier else { return Ok(None) };
-    let values = selection.read(column, buffer);
-    Domain::NonNegative.check(name, values).map(|()| Some(values))
+    combine: impl Fn(f64, f64) -> f64,
+) -> &'a [f64] {
+    for (out, (&a, &b)) in buffer.iter_mut().zip(a.iter().zip(b)) {
+        *out = combine(a, b);
+    }
+    &buffer[..a.len()]
 }

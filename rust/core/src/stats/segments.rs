@@ -53,6 +53,7 @@ impl Stats {
             return Err(Error::Size("the segments do not fit the rows"));
         }
         let (groups, m) = (bounds.len() - 1, rows.design.layout.width());
+        rows.design.layout.require_memory(groups)?;
         let size = (parallel::grain(1) + 10 * m.pow(3)) / Kernel::choose(rows, false).cost(rows);
         // A task is a first group and boundaries: whole groups, or a piece of one that is too long.
         let (mut tasks, mut first) = (Vec::<(usize, Cow<[usize]>)>::new(), 0);

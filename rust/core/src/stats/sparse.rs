@@ -27,17 +27,23 @@ fn position(m: usize, i: u32, j: u32) -> u32 {
     if high == Block::NOWHERE { high } else { row as u32 + (high - low) }
 }
 
+/// Makes `row` of the batch the origin of a record.
+#[inline(always)]
+pub fn set_origin<T: Real>(layout: Layout, record: &mut [T], batch: &Batch, row: usize) {
+    for entry in batch.entries {
+        if let Some(origin) = origin_of(layout, entry) {
+            record[origin] = T::from(entry.values[row]);
+        }
+    }
+}
+
 /// Sets the origin of each new group, and adds to the intercept's own sum, which tells what is new.
 #[inline(always)]
 fn open_groups<T: Real>(layout: Layout, records: &mut [T], batch: &Batch, starts: &[usize]) {
     let weights = batch.weights.unwrap_or(batch.entries[0].values);
     for (row, &start) in starts.iter().enumerate() {
-        if records[start + layout.terms].high() == 0.0 {
-            for entry in batch.entries {
-                if let Some(origin) = origin_of(layout, entry) {
-                    records[start + origin] = T::from(entry.values[row]);
-                }
-            }
+        if !batch.has_origins && records[start + layout.terms].high() == 0.0 {
+            set_origin(layout, &mut records[start..], batch, row);
         }
         if !batch.is_one_group {
             records[start + layout.terms] = records[start + layout.terms] + T::from(weights[row]);

@@ -1,8 +1,9 @@
 //! Running cross-products, and their conversion into factors.
 
-use super::{Layout, LowParts, Stats, is_ill_conditioned};
+use super::{Footprint, Layout, LowParts, Stats, is_ill_conditioned};
 use crate::linalg::{DoubleDouble, Real, factor};
 use crate::simd::{self, unrolled};
+use crate::{Result, memory};
 
 /// Observations, and a sum of logs kept as a running product so that a row rarely needs a log.
 #[derive(Clone, Copy)]
@@ -32,6 +33,7 @@ impl Counter {
 pub struct Sums<T> {
     pub layout: Layout,
     pub records: Vec<T>,
+    pub footprint: Footprint,
     counters: Option<Vec<Counter>>,
     /// Whether observations are rows, and so bound the rank.
     n_is_rows: bool,
@@ -40,20 +42,27 @@ pub struct Sums<T> {
 impl<T: Real> Sums<T> {
     pub fn new(rows: &super::Rows, expected_groups: usize) -> Self {
         let layout = rows.design.layout;
-        let counted = !layout.intercept || rows.multipliers().next().is_some();
+        let counted = !layout.intercept || !rows.sizes.is_empty();
+        let fits = memory::can_hold(expected_groups, layout.peak_floats());
+        let reserved = if fits { expected_groups } else { 0 };
         Self {
             layout,
-            records: Vec::with_capacity(expected_groups * layout.stride()),
+            records: Vec::with_capacity(reserved * layout.stride()),
+            footprint: Footprint::default(),
             counters: counted.then(Vec::new),
-            n_is_rows: rows.counts.is_none(),
+            n_is_rows: rows.sizes.counts.is_none(),
         }
     }
 
-    pub fn grow(&mut self, groups: usize) {
+    pub fn grow(&mut self, groups: usize) -> Result<()> {
+        if groups * self.layout.stride() > self.records.capacity() {
+            self.layout.require_memory(groups)?;
+        }
         self.records.resize(groups * self.layout.stride(), T::default());
         if let Some(counters) = &mut self.counters {
             counters.resize(groups, Counter::EMPTY);
         }
+        Ok(())
     }
 
     /// Tallies rows, if the intercept does not.
@@ -124,7 +133,7 @@ impl Sums<f64> {
             || unrolled!(m in [2 3 4 5 6] => self.find_doubtful(m, &mut doubtful)),
         );
         let (layout, tallies, low) = (self.layout, self.tallies(), LowParts::default());
-        (Stats { layout, records: self.records, tallies, low }, doubtful)
+        (Stats { layout, records: self.records, tallies, low, footprint: self.footprint }, doubtful)
     }
 }
 
@@ -148,7 +157,16 @@ impl Sums<DoubleDouble> {
         let (mut stats, groups) = earlier.unwrap_or_else(|| {
             let records = vec![0.0; self.records.len()];
             let groups = (0..(records.len() / stride) as u32).collect();
-            (Stats { layout, records, tallies: self.tallies(), low: LowParts::default() }, groups)
+            (
+                Stats {
+                    layout,
+                    records,
+                    tallies: self.tallies(),
+                    low: LowParts::default(),
+                    footprint: self.footprint,
+                },
+                groups,
+            )
         });
         for (record, group) in self.records.chunks_exact(stride).zip(groups) {
             let target = &mut stats.records[group as usize * stride..][..stride];

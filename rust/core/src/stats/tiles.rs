@@ -47,7 +47,7 @@ impl Tiles {
         let stride = self.layout.stride();
         let record = &mut records[batch.ids[0] as usize * stride..][..stride];
         let (origin, sums) = record.split_at_mut(self.layout.terms);
-        if self.layout.intercept && sums[0].high() == 0.0 {
+        if self.layout.intercept && !batch.has_origins && sums[0].high() == 0.0 {
             convert(&batch.entries[1..], origin, |entry| T::from(entry.values[0]));
         }
         (move |column: usize| column.checked_sub(1).map_or(0.0, |index| origin[index].high()), sums)

@@ -1,0 +1,55 @@
+//! A checksum of which rows a fit used, to tell whether two fits are of the same data.
+
+/// Each part is a wrapping sum over rows, so it does not depend on how the work was divided.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+pub struct Footprint {
+    /// Of a hash of each response used, times its count. The order of rows does not matter.
+    pub responses: u64,
+    /// The number of rows dropped.
+    pub dropped: u64,
+    /// Of their positions.
+    pub positions: u64,
+    /// Of the squares of those.
+    pub squared_positions: u64,
+}
+
+impl Footprint {
+    #[inline(always)]
+    pub(super) fn add_responses(&mut self, responses: &[f64], counts: Option<&[f64]>) {
+        let sum = match counts {
+            None => responses.iter().fold(0u64, |sum, &value| sum.wrapping_add(hash(value))),
+            Some(counts) => responses.iter().zip(counts).fold(0u64, |sum, (&value, &count)| {
+                sum.wrapping_add(hash(value).wrapping_mul(count.ceil() as u64))
+            }),
+        };
+        self.responses = self.responses.wrapping_add(sum);
+    }
+
+    /// Counts the row at `position` if it `is_dropped`, with no branch.
+    #[inline(always)]
+    pub(super) fn add_row(&mut self, position: usize, is_dropped: bool) {
+        let position = if is_dropped { position as u64 } else { 0 };
+        self.dropped += u64::from(is_dropped);
+        self.positions = self.positions.wrapping_add(position);
+        self.squared_positions =
+            self.squared_positions.wrapping_add(position.wrapping_mul(position));
+    }
+
+    pub(super) fn join(self, other: Self) -> Self {
+        Self {
+            responses: self.responses.wrapping_add(other.responses),
+            dropped: self.dropped + other.dropped,
+            positions: self.positions.wrapping_add(other.positions),
+            squared_positions: self.squared_positions.wrapping_add(other.squared_positions),
+        }
+    }
+}
+
+/// Not linear in the bits of `value`, and only a few vector instructions. It is saved with fits, so
+/// it must not change.
+#[inline(always)]
+fn hash(value: f64) -> u64 {
+    let bits = (value + 0.0).to_bits() ^ 0x9E37_79B9_7F4A_7C15;
+    let high = bits >> 32;
+    high * u64::from((bits ^ high) as u32)
+}
