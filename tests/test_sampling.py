@@ -112,6 +112,18 @@ def test_draws_are_the_same_bits_for_any_threads_and_chunks():
     assert runs[0] == runs[1] == runs[2]
 
 
+def test_the_instruction_set_is_the_one_asked_for():
+    def in_use(name):
+        code = "from polars_bayes import _core; print(_core.instruction_set())"
+        return run_python(code, POLARS_BAYES_SIMD=name).strip()
+
+    assert in_use("off") == "off"
+    widest = in_use("")
+    if np._core._multiarray_umath.__cpu_features__.get("AVX2"):
+        assert widest in ("avx2", "avx512")
+        assert in_use("avx2") == "avx2"
+
+
 def test_every_instruction_set_gives_the_same_draws():
     code = FITS.format(chunk=300_000, report="*draws['x'].tail(5), draws['z'].std()")
     widest, *others = (
