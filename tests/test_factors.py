@@ -1,9 +1,10 @@
 """Factors of many levels against explicit dummy columns, and levels that turn up late."""
 
-from datetime import date
+from datetime import date, datetime, timedelta
 from decimal import Decimal
 
 import numpy as np
+import pandas as pd
 import polars as pl
 import polars_bayes as pb
 import pytest
@@ -163,3 +164,120 @@ def test_new_rows_need_not_be_able_to_hold_every_level(fitted, new):
     df = pl.DataFrame({"f": f, "y": range(len(f))})
     found = pb.lmb("y ~ factor(f)", df).predict({"f": new})["mean"]
     assert found.to_list() == [pytest.approx(len(fitted) / 2), None]
+
+
+@pytest.mark.parametrize("contrasts", ["Sum", "contr.sum", "contr.sum(3)", "'contr.sum'"])
+@pytest.mark.parametrize("right", ["{}", "{} * x", "C(g) * {}"])
+def test_sum_contrasts_match_patsy(contrasts, right):
+    df = regression_frame(90, 2)
+    fit = pb.lmb("y ~ " + right.format(f"C(f, {contrasts})"), df)
+    theirs = smf.ols("y ~ " + right.format("C(f, Sum)"), df.to_pandas()).fit()
+    close(values(fit.summary(), ["lower", "upper"]), theirs.conf_int())
+    with pytest.raises(ValueError, match="has the level 'q'"):
+        fit.predict(df.with_columns(f=pl.lit("q")))
+
+
+def test_a_declared_category_of_numbers_is_a_factor_in_its_own_order():
+    df = regression_frame(60, 3)
+    table = df.to_pandas().astype({"g": pd.CategoricalDtype([2, 9, 0, 1])})
+    fit = pb.lmb("y ~ g + x", table)
+    assert fit.terms == ["(Intercept)", "g[0]", "g[1]", "x"]
+    same(fit.predict(df), pb.lmb("y ~ factor(g) + x", df).predict(df))
+
+
+def test_baselines_and_factor_terms():
+    df = regression_frame(60, 2)
+    specification = pb.lmb("y ~ 0 + f + factor(g, ref=1) * x + I(z > 3)", df)._specification
+    assert specification.baselines() == {"factor(g, ref = 1)": "1", "I(z > 3)": "false"}
+    assert specification.factor_terms() == set(specification.terms) - {"x"}
+
+
+MOMENTS = pl.Series([datetime(2024, 1, 1), datetime(2024, 1, 1, 6, 30)])
+DAYS = pl.Series([date(2024, 1, 1), date(2024, 1, 2)])
+SPANS = pl.Series([timedelta(minutes=1), timedelta(seconds=90)])
+PARIS = MOMENTS.dt.replace_time_zone("Europe/Paris")
+
+
+@pytest.mark.parametrize(
+    ("fitted", "new", "name"),
+    [
+        (pl.Series([0.05, 0.1], dtype=pl.Float32), pl.Series([0.05, 0.1]), "0.1"),
+        (MOMENTS, MOMENTS.dt.cast_time_unit("ns"), "2024-01-01 06:30:00"),
+        (PARIS, PARIS.dt.convert_time_zone("UTC"), "2024-01-01 06:30:00+01:00"),
+        (DAYS, DAYS.cast(pl.Datetime("ms")), "2024-01-02"),
+        (DAYS.cast(pl.Datetime("ns")), DAYS, "2024-01-02"),
+        (DAYS, DAYS.cast(pl.String), "2024-01-02"),
+        (SPANS, SPANS.dt.cast_time_unit("ms"), "1m 30s"),
+        (pl.Series([False, True]), pl.Series([0, 1]), "true"),
+    ],
+    ids=lambda value: str(getattr(value, "dtype", "")),
+)
+def test_levels_match_across_widths_units_and_zones(fitted, new, name):
+    df = pl.DataFrame({"f": fitted.gather([0, 0, 1, 1]), "y": [1, 3, 10, 12]})
+    fit = pb.lmb("y ~ factor(f)", df)
+    assert fit.terms[1] == f"factor(f)[{name}]"
+    close(fit.predict({"f": new})["mean"], [2, 11])
+    for other in (
+        pb.lmb("y ~ factor(f)", df, levels={"f": new.reverse().to_list()}),
+        pb.lmb(f"y ~ factor(f, ref='{name}')", df),
+    ):
+        close(other.summary()["mean"], [11, -9])
+    more = pl.DataFrame({"f": new.gather([0, 0, 1, 1]), "y": [3, 5, 12, 14]})
+    close(fit.merge(pb.lmb("y ~ factor(f)", more)).summary()["mean"], [3, 9])
+
+
+def with_texts(texts):
+    df = regression_frame(4 * len(texts))
+    return df.with_columns(k=pl.Series(texts * 4))
+
+
+@pytest.mark.parametrize(
+    ("texts", "message"),
+    [
+        (["1", "2", "NA"], r"'NA' among them; read it with null_values=\['NA'\]"),
+        (["1.5", "-2e3", "", "n/a"], "'', 'n/a' among them"),
+        (["1,5", "2", "2,25"], "such as '1,5'; read it with decimal_comma=True"),
+        (["1,200.5", "900"], "thousands separators"),
+        ([" 1.5", " 2.5"], "with spaces"),
+        ([f"{x}.5" for x in range(20)] + ["<LOD"], "'<LOD' among them"),
+        ([f"{x}%" for x in range(50)], "such as '0%'"),
+        ([f"{x}.5" for x in range(6000)] + ["?"], r"'\?' among them"),
+    ],
+)
+def test_numbers_left_as_text_are_not_taken_for_a_factor(texts, message):
+    df = with_texts(texts).sort("k", descending=False)
+    with pytest.raises(pb.FormulaError, match=f"^column 'k' .*{message}"):
+        pb.lmb("y ~ x + k", df)
+    for formula, weights in (("k ~ x", None), ("y ~ log(k)", None), ("y ~ x", "k")):
+        with pytest.raises(TypeError, match=f"^column 'k' .*{message}"):
+            pb.lmb(formula, df, weights=weights)
+    if len(texts) < 1000:
+        assert len(pb.lmb("y ~ factor(k)", df).terms) == len(texts)
+        assert len(pb.lmb("y ~ k", df, levels={"k": texts}).terms) == len(texts)
+
+
+@pytest.mark.parametrize(
+    "texts",
+    [
+        ["1", "2", "3"],
+        ["0.5", "1", "2"],
+        ["EU", "NA", "SA"],
+        ["0", "1", "2", "3+"],
+        ["none", "10", "20"],
+        ["10%", "20%"],
+        ["18-24", "25-34", "NA"],
+        [*map(str, range(1, 23)), "X", "Y"],
+        [f"{x:02}" for x in range(1, 96)] + ["2A", "2B"],
+    ],
+    ids=lambda texts: texts[-1],
+)
+def test_labels_that_resemble_numbers_are_a_factor(texts):
+    assert len(pb.lmb("y ~ k", with_texts(texts)).terms) == len(texts)
+
+
+def test_as_numeric_reads_text_and_drops_its_markers():
+    df = with_texts(["1", " 2.5", "NA", "4"])
+    numbers = df.with_columns(k=pl.Series([1.0, 2.5, None, 4.0] * 4))
+    fit = pb.lmb("y ~ as.numeric(k)", df)
+    assert fit.n == 12
+    close(values(fit.summary()), values(pb.lmb("y ~ k", numbers).summary()))

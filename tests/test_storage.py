@@ -11,7 +11,7 @@ import numpy as np
 import polars as pl
 import polars_bayes as pb
 import pytest
-from support import DATA, NN, dataset, regression_frame, same
+from support import DATA, NN, close, dataset, regression_frame, same
 
 PRIORS = [
     pb.Flat(),
@@ -89,6 +89,29 @@ def test_a_file_of_format_1_still_opens():
         lambda fit: fit.update(cars).summary(),
     ):
         same(ask(saved), ask(fresh))
+
+
+@pytest.mark.parametrize("name", format_1.FORMULAS)
+def test_a_fit_of_format_1_keeps_its_terms_and_answers(name, path):
+    expected = json.loads((format_1.FOLDER / f"{name}.json").read_text())
+    old = pb.load(format_1.FOLDER / f"{name}.parquet")
+    old.save(path)
+    for fit in (old, pb.load(path), pickle.loads(pickle.dumps(old))):
+        found = format_1.answers(fit)
+        assert (fit.formula, found["terms"]) == (format_1.FORMULAS[name], expected["terms"])
+        close(found["predicted"], expected["predicted"])
+        close(found["updated"], expected["updated"])
+
+
+@pytest.mark.parametrize("name", ["float32", "times"])
+def test_levels_of_format_1_match_in_other_widths_and_units(name):
+    fit, rows = pb.load(format_1.FOLDER / f"{name}.parquet"), format_1.rows()
+    recast = rows.with_columns(
+        pl.col("dose").cast(pl.Float64).round(3),
+        pl.col("day", "at").cast(pl.Datetime("ms")),
+        pl.col("zoned").dt.convert_time_zone("Asia/Tokyo"),
+    )
+    same(fit.predict(recast), fit.predict(rows))
 
 
 def test_a_fit_of_format_1_merges_only_with_the_same_columns():
