@@ -3,13 +3,14 @@
 use std::hint::black_box;
 
 use criterion::{BenchmarkId, Criterion, Throughput, criterion_group, criterion_main};
-use polars_bayes_core::column::{Column, Values};
-use polars_bayes_core::compare::Comparison;
+use polars_bayes_core::answers::compare::Comparison;
+use polars_bayes_core::columns::{Column, Values};
+use polars_bayes_core::design::{Design, Layout, Rows, Sizes, Term};
 use polars_bayes_core::dist::{Beta, Distribution, Gamma, Marginal, Probability, StudentT};
-use polars_bayes_core::pooling::learn_normal;
-use polars_bayes_core::random::{self, Purpose};
-use polars_bayes_core::regression::{Model, Prior};
-use polars_bayes_core::stats::{Design, Layout, Rows, Sizes, Stats, Term};
+use polars_bayes_core::models::linear::{Model, Prior};
+use polars_bayes_core::models::pooling::learn_normal;
+use polars_bayes_core::runtime::random::{self, Purpose};
+use polars_bayes_core::stats::Stats;
 
 const SIZES: [usize; 3] = [100, 100_000, 10_000_000];
 

@@ -2,9 +2,10 @@
 
 use ndarray::ArrayView2;
 use numpy::{PyArray2, PyArrayMethods, PyReadonlyArray1, PyReadonlyArray2};
-use polars_bayes_core::column::Values;
-use polars_bayes_core::regression::{Model, Status};
-use polars_bayes_core::stats::{Design, Layout, Rows, Sizes, Stats, Term};
+use polars_bayes_core::columns::Values;
+use polars_bayes_core::design::{Design, Layout, Rows, Sizes, Term};
+use polars_bayes_core::models::linear::{Model, Status};
+use polars_bayes_core::stats::Stats;
 use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
 

@@ -1,7 +1,8 @@
 //! Calls into the core, and the one place where its errors become Python's or Polars'.
 
 use polars::prelude::PolarsError;
-use polars_bayes_core::{Error as CoreError, cancel, memory, simd};
+use polars_bayes_core::Error as CoreError;
+use polars_bayes_core::runtime::{cancel, memory, simd};
 use pyo3::exceptions::{PyTypeError, PyValueError};
 use pyo3::prelude::*;
 

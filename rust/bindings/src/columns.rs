@@ -5,9 +5,9 @@ use std::ops::Range;
 use polars::prelude::*;
 use polars_arrow::array::{Array, BinaryViewArrayGeneric, ViewType};
 use polars_arrow::bitmap::Bitmap;
-use polars_bayes_core::column::{Chunk, Column, Validity, Values};
-use polars_bayes_core::parallel;
-use polars_bayes_core::table::{Output, Table, is_null};
+use polars_bayes_core::columns::table::{Output, Table, is_null};
+use polars_bayes_core::columns::{Chunk, Column, Validity, Values};
+use polars_bayes_core::runtime::parallel;
 use pyo3_polars::PySeries;
 
 use crate::call::{Error, Result};

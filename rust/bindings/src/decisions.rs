@@ -1,9 +1,10 @@
 //! Frame-level calls that need no fit: learning a prior, comparing arms and drawing from a column.
 
-use polars_bayes_core::compare::Comparison;
+use polars_bayes_core::answers::compare::Comparison;
+use polars_bayes_core::columns::table;
 use polars_bayes_core::keys::stream_ids;
-use polars_bayes_core::random::{self, Purpose};
-use polars_bayes_core::{pooling, table};
+use polars_bayes_core::models::pooling;
+use polars_bayes_core::runtime::random::{self, Purpose};
 use pyo3::prelude::*;
 use pyo3_polars::PySeries;
 

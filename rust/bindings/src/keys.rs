@@ -2,7 +2,7 @@
 
 use polars::prelude::*;
 use polars_arrow::bitmap::Bitmap;
-use polars_bayes_core::column::Column;
+use polars_bayes_core::columns::Column;
 use polars_bayes_core::keys::{self, Numbering};
 use pyo3::prelude::*;
 use pyo3_polars::PySeries;

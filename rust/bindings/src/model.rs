@@ -2,10 +2,10 @@
 
 use numpy::{IntoPyArray, PyArray1, PyReadonlyArray1};
 use polars::prelude::{NewChunkedArray, Series, StringChunked};
-use polars_bayes_core::conjugate::SUMMARY_FIELDS;
+use polars_bayes_core::columns::table::Table;
 use polars_bayes_core::keys::stream_ids;
-use polars_bayes_core::regression::{self, NewRows, Prediction, Question, Status};
-use polars_bayes_core::table::Table;
+use polars_bayes_core::models::conjugate::SUMMARY_FIELDS;
+use polars_bayes_core::models::linear::{self, NewRows, Prediction, Question, Status};
 use pyo3::prelude::*;
 use pyo3_polars::PySeries;
 
@@ -46,8 +46,8 @@ impl NewRowsSpec {
 }
 
 impl Model {
-    fn core(&self) -> Result<regression::Model<'_>> {
-        Ok(regression::Model::new(&self.stats.get().0, &self.prior.get().0)?)
+    fn core(&self) -> Result<linear::Model<'_>> {
+        Ok(linear::Model::new(&self.stats.get().0, &self.prior.get().0)?)
     }
 
     fn stream_ids(&self, keys: &[Series]) -> Result<Vec<u128>> {
@@ -58,7 +58,7 @@ impl Model {
         &self,
         py: Python,
         names: &[&str],
-        ask: impl FnOnce(regression::Model) -> polars_bayes_core::Result<Table> + Send,
+        ask: impl FnOnce(linear::Model) -> polars_bayes_core::Result<Table> + Send,
     ) -> PyResult<Vec<PySeries>> {
         detached(py, || exported(ask(self.core()?)?, names))
     }

@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 
-use polars_bayes_core::regression::{Gaussian, Prior};
+use polars_bayes_core::models::linear::{Gaussian, Prior};
 use polars_bayes_core::{Error, Result};
 use pyo3::prelude::*;
 use serde::Deserialize;

@@ -1,7 +1,7 @@
 //! Python's description of a design, in which each column is a position in a list of Series.
 
-use polars_bayes_core::column::Column;
-use polars_bayes_core::stats::{Design, Layout, Named, Rows, Sizes, Term};
+use polars_bayes_core::columns::Column;
+use polars_bayes_core::design::{Design, Layout, Named, Rows, Sizes, Term};
 use pyo3::prelude::*;
 use serde::Deserialize;
 

@@ -4,9 +4,10 @@ use std::collections::HashMap;
 
 use numpy::{IntoPyArray, PyArray1, PyReadonlyArray1};
 use polars::prelude::*;
-use polars_bayes_core::conjugate::Summary;
-use polars_bayes_core::stats::{self as core, Footprint, Layout, LowParts};
-use polars_bayes_core::table::Output;
+use polars_bayes_core::columns::table::Output;
+use polars_bayes_core::design::Layout;
+use polars_bayes_core::stats::Totals;
+use polars_bayes_core::stats::{self as core, Footprint, LowParts};
 use pyo3::prelude::*;
 use pyo3::types::{PyBytes, PyTuple};
 use pyo3_polars::PySeries;
@@ -81,7 +82,7 @@ impl Stats {
             let (n, mean, squares) = (read(&n.0)?, read(&mean.0)?, read(&squares.0)?);
             let rows = n.iter().zip(mean.iter().zip(squares.iter()));
             let summaries: Vec<_> = rows
-                .map(|(&n, (&mean, &squares))| Summary::from_mean(n, n, mean, squares))
+                .map(|(&n, (&mean, &squares))| Totals::from_mean(n, n, mean, squares))
                 .collect();
             Ok(Self(core::Stats::from_summaries(&summaries)))
         })

@@ -3,7 +3,7 @@
 use polars::prelude::*;
 use polars_arrow::array::BooleanArray;
 use polars_arrow::bitmap::Bitmap;
-use polars_bayes_core::usable::Usable;
+use polars_bayes_core::design::Usable;
 use pyo3::prelude::*;
 use pyo3_polars::PySeries;
 

@@ -2,13 +2,14 @@
 
 use std::collections::HashMap;
 
-use polars_bayes_core::column::{Column, Values};
-use polars_bayes_core::conjugate::{Conjugate, NormalNormal, Summary};
+use polars_bayes_core::columns::{Column, Values};
+use polars_bayes_core::design::{Design, Layout, Named, Rows, Sizes, Term};
 use polars_bayes_core::dist::{Beta, Distribution, Gamma, Marginal, Probability, StudentT};
 use polars_bayes_core::keys::{self, Member};
-use polars_bayes_core::random::{self, Purpose};
-use polars_bayes_core::regression::{Gaussian, Model, Prior};
-use polars_bayes_core::stats::{Design, Layout, Named, Rows, Sizes, Stats, Term};
+use polars_bayes_core::models::conjugate::{Conjugate, NormalNormal};
+use polars_bayes_core::models::linear::{Gaussian, Model, Prior};
+use polars_bayes_core::runtime::random::{self, Purpose};
+use polars_bayes_core::stats::{Stats, Totals};
 use proptest::collection::vec;
 use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
@@ -103,7 +104,7 @@ proptest! {
 
     #[test]
     fn the_matrix_update_of_one_term_is_the_scalar_update(n in 0..500u32, mean in -9.0..9.0, sd in 0.1..9.0, sigma in 0.1..9.0) {
-        let data = Summary::from_mean(n.into(), n.into(), mean, 0.0);
+        let data = Totals::from_mean(n.into(), n.into(), mean, 0.0);
         let prior = Prior::KnownNoise { coefficients: Gaussian::new(vec![2.0], &[sd * sd]).unwrap(), sigma };
         let summary = Model::new(&Stats::from_summaries(&[data]), &prior).unwrap().summary(0.9).unwrap();
         let scalar = NormalNormal.update(&[2.0, sd, sigma], &data).unwrap();

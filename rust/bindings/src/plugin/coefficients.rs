@@ -3,11 +3,12 @@
 use polars::prelude::*;
 use polars_arrow::array::ListArray;
 use polars_arrow::offset::Offsets;
-use polars_bayes_core::conjugate::SUMMARY_FIELDS;
-use polars_bayes_core::domain::Domain;
-use polars_bayes_core::regression::Model;
+use polars_bayes_core::columns::Domain;
+use polars_bayes_core::columns::table::{self, NULL, Table, filler};
+use polars_bayes_core::models::conjugate::SUMMARY_FIELDS;
+use polars_bayes_core::models::linear::Model;
+use polars_bayes_core::runtime::parallel;
 use polars_bayes_core::stats::Stats;
-use polars_bayes_core::table::{self, NULL, Table, filler};
 use pyo3_polars::derive::polars_expr;
 use serde::Deserialize;
 
@@ -69,7 +70,7 @@ fn run(inputs: &[Series], arguments: &Arguments) -> Result<Table> {
         return Ok(Model::new(&stats, &arguments.prior.build()?)?.summary(arguments.level)?);
     }
     let p = arguments.terms.len();
-    Ok(table::build(5, table::tasks(stats.groups(), 3000, p), |groups, sink| {
+    Ok(table::build(5, parallel::tasks(stats.groups(), 3000, p), |groups, sink| {
         let read = |parameter: &ColumnParameter| {
             let domain = match parameter.name.as_str() {
                 "mean" | "coefficients" => Domain::Real,

@@ -12,7 +12,7 @@ mod usable;
 mod weighted;
 
 use polars::prelude::DataType;
-use polars_bayes_core::domain::Domain;
+use polars_bayes_core::columns::Domain;
 use serde::Deserialize;
 
 use crate::call::Result;

@@ -3,8 +3,7 @@
 use std::borrow::Cow;
 use std::ops::Range;
 
-use polars_bayes_core::column::Column;
-use polars_bayes_core::domain::Domain;
+use polars_bayes_core::columns::{Column, Domain};
 use polars_bayes_core::{Error, Result};
 use serde::Deserialize;
 

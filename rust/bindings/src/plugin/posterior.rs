@@ -4,10 +4,12 @@ use std::borrow::Cow;
 use std::collections::HashMap;
 
 use polars::prelude::*;
-use polars_bayes_core::conjugate::{Batch, Conjugate, SUMMARY_FIELDS, Spread, family_named};
+use polars_bayes_core::columns::{Domain, table};
 use polars_bayes_core::dist::{Describer, Probability};
-use polars_bayes_core::domain::Domain;
-use polars_bayes_core::{parallel, table};
+use polars_bayes_core::models::conjugate::{
+    Batch, Conjugate, SUMMARY_FIELDS, Spread, family_named,
+};
+use polars_bayes_core::runtime::parallel;
 use pyo3_polars::derive::polars_expr;
 use serde::Deserialize;
 
@@ -180,7 +182,7 @@ fn describe(
         let parameter = prior.columns.iter().find(|parameter| parameter.name == name);
         varying.extend(parameter.map(|parameter| (position, parameter, domain)));
     }
-    let tasks = table::tasks(broadcast_length(&columns)?, 30, 1);
+    let tasks = parallel::tasks(broadcast_length(&columns)?, 30, 1);
     let table = table::build(names.len(), tasks, |rows, sink| {
         let (mut describer, mut buffers) = (Describer::new(interval), Vec::new());
         for rows in parallel::pieces(rows, Batch::ROWS) {

@@ -1,8 +1,9 @@
 //! Exact questions about a posterior column.
 
 use polars::prelude::*;
+use polars_bayes_core::columns::table::{self, is_null};
 use polars_bayes_core::dist::{Describer, Distribution, Marginal, Probability};
-use polars_bayes_core::table::{self, is_null};
+use polars_bayes_core::runtime::parallel;
 use pyo3_polars::derive::polars_expr;
 use serde::Deserialize;
 
@@ -51,7 +52,7 @@ fn run(
     }
     let (posteriors, argument) = (PosteriorColumn::new(column)?, borrow(argument)?);
     let read = posteriors.reader()?;
-    let mut table = table::build(1, table::tasks(rows, 100, 1), |rows, sink| {
+    let mut table = table::build(1, parallel::tasks(rows, 100, 1), |rows, sink| {
         let mut cache = None;
         let mut answer = |marginal: &Marginal, value: f64| {
             Ok(match question {

@@ -2,8 +2,8 @@
 
 use polars::prelude::*;
 use polars_arrow::bitmap::Bitmap;
-use polars_bayes_core::domain::{Domain, Size};
-use polars_bayes_core::{parallel, table};
+use polars_bayes_core::columns::{Domain, Size, table};
+use polars_bayes_core::runtime::parallel;
 use pyo3_polars::derive::polars_expr;
 use serde::Deserialize;
 
@@ -109,7 +109,7 @@ fn checked(mut series: Vec<Series>, arguments: &Arguments) -> Result<Series> {
     let is_checked =
         arguments.pick == 0 && arguments.inputs.iter().any(|input| input.domain != Domain::Real);
     let columns = borrow_all(if is_checked { &series } else { std::slice::from_ref(picked) })?;
-    let tasks = table::tasks(if is_ready && !is_checked { 0 } else { rows }, 1, 1);
+    let tasks = parallel::tasks(if is_ready && !is_checked { 0 } else { rows }, 1, 1);
     let mut converted = table::build(usize::from(!is_ready), tasks, |rows, sink| {
         let mut buffers = Vec::new();
         for rows in parallel::pieces(rows, PIECE) {

@@ -1,8 +1,9 @@
 //! Each group's aggregates from lists of its rows, where a weighted variance takes two passes.
 
 use polars::prelude::*;
-use polars_bayes_core::conjugate::WeightedRows;
-use polars_bayes_core::table;
+use polars_bayes_core::columns::table;
+use polars_bayes_core::models::conjugate::WeightedRows;
+use polars_bayes_core::runtime::parallel;
 use serde::Deserialize;
 
 use super::lists::Flattened;
@@ -29,7 +30,7 @@ impl Lists {
         let columns = borrow_all(&series)?;
         let groups = bounds.len() - 1;
         let nanoseconds = 20 + 4 * bounds[groups] / groups.max(1);
-        let table = table::build(4, table::tasks(groups, nanoseconds, 1), |groups, sink| {
+        let table = table::build(4, parallel::tasks(groups, nanoseconds, 1), |groups, sink| {
             let (first, end) = (bounds[groups.start], bounds[groups.end]);
             let values: Vec<_> = columns.iter().map(|column| column.read(first..end)).collect();
             let rows = WeightedRows {

@@ -3,10 +3,10 @@
 use cdflib::special::internal::rcomp;
 use cdflib::special::{gamma_log, try_gamma_inc};
 
-use super::solve::{Local, POWER_LAW, log_concave_quantile, power_law};
+use super::quantile::{Local, POWER_LAW, log_concave_quantile, power_law};
 use super::{Distribution, Normal, Probability, Tails, fill};
-use crate::random::Rng;
-use crate::table::NULL;
+use crate::columns::table::NULL;
+use crate::runtime::random::Rng;
 
 #[derive(Debug, Clone, Copy)]
 pub struct Gamma {

@@ -2,7 +2,7 @@
 
 use super::gamma::standard_tails;
 use super::{Distribution, Gamma, Probability, Tails};
-use crate::table::NULL;
+use crate::columns::table::NULL;
 
 /// A `rate` of zero, as after an exact fit, is a point mass at zero.
 #[derive(Debug, Clone, Copy)]

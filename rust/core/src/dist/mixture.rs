@@ -1,8 +1,8 @@
 //! A finite mixture of Normal distributions.
 
-use super::solve::{Bracket, increasing_root};
 use super::{Distribution, Normal, Probability, Tails};
-use crate::table::NULL;
+use crate::columns::table::NULL;
+use crate::numeric::roots::{Bracket, increasing_root};
 
 #[derive(Debug, Clone, Copy)]
 pub struct Component {

@@ -6,7 +6,7 @@ mod gamma;
 mod inverse_gamma;
 mod mixture;
 mod normal;
-pub(crate) mod solve;
+mod quantile;
 mod student;
 
 pub use beta::Beta;
@@ -17,7 +17,7 @@ pub use mixture::{Component, Mixture};
 pub use normal::Normal;
 pub use student::StudentT;
 
-use crate::random::Rng;
+use crate::runtime::random::Rng;
 use crate::{Error, Result};
 
 /// The probability on each side of a point. Both are kept, so that a small one loses no digits.

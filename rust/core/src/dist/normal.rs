@@ -5,7 +5,7 @@ use std::f64::consts::{FRAC_1_SQRT_2, FRAC_2_SQRT_PI};
 use cdflib::special::{cumnor, dinvnr};
 
 use super::{Distribution, Probability, Tails};
-use crate::random::{self, Rng};
+use crate::runtime::random::{self, Rng};
 
 /// An `sd` of zero is a point mass.
 #[derive(Debug, Clone, Copy)]

@@ -3,8 +3,8 @@
 use cdflib::special::beta_log;
 
 use super::{Beta, Distribution, Normal, Probability, Tails, fill};
-use crate::random::Rng;
-use crate::table::NULL;
+use crate::columns::table::NULL;
+use crate::runtime::random::Rng;
 
 /// From here on t is Normal to eleven digits, even 38 standard deviations out.
 const NORMAL_DF: f64 = 1e16;

@@ -5,9 +5,10 @@ use std::ops::Range;
 use super::sample::Sample;
 use super::table::{KeyTable, Routes, Share};
 use super::words::{KeyBlock, Keys, Word, with_word};
-use crate::column::Column;
-use crate::simd::{self, BLOCK_ROWS};
-use crate::{Result, parallel};
+use crate::Result;
+use crate::columns::Column;
+use crate::runtime::parallel;
+use crate::runtime::simd::{self, BLOCK_ROWS};
 
 /// A number for each distinct key.
 pub struct Numbering {

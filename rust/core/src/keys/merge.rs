@@ -3,7 +3,8 @@
 use super::order::Sorted;
 use super::table::TableContents;
 use super::words::Word;
-use crate::{Result, parallel};
+use crate::Result;
+use crate::runtime::parallel;
 
 /// A group of one of several parts.
 #[derive(Debug, Clone, Copy)]

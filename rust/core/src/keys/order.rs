@@ -6,7 +6,7 @@ use super::Numbering;
 use super::values::{ColumnValues, KeyValues};
 use super::words::{Keys, Word, with_word};
 use crate::Result;
-use crate::column::Column;
+use crate::columns::Column;
 
 /// A list of keys in ascending order. Equal keys keep the order that they had.
 pub struct Sorted {

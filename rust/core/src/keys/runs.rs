@@ -3,8 +3,9 @@
 use std::ops::Range;
 
 use super::words::{Keys, Word};
-use crate::simd::{self, BLOCK_ROWS};
-use crate::{Result, parallel};
+use crate::Result;
+use crate::runtime::parallel;
+use crate::runtime::simd::{self, BLOCK_ROWS};
 
 /// The boundaries of the runs of equal keys, if the keys ascend.
 ///

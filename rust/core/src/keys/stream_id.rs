@@ -5,8 +5,9 @@ use siphasher::sip128::SipHasher13;
 use xxhash_rust::xxh3::xxh3_128;
 
 use super::words::{KeyColumn, SHORT_TEXT_BYTES};
-use crate::column::Column;
-use crate::{Result, parallel};
+use crate::Result;
+use crate::columns::Column;
+use crate::runtime::parallel;
 
 /// The stream id of each of `rows` keys.
 pub fn stream_ids(columns: &[Column], rows: usize) -> Result<Vec<u128>> {

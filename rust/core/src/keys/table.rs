@@ -6,8 +6,7 @@ use std::ops::Range;
 use super::buckets::Buckets;
 use super::values::KeyValues;
 use super::words::{KeyBlock, Keys, Word};
-use crate::column::convert;
-use crate::simd::{self, BLOCK_ROWS, LOOKAHEAD, prefetch, prefetch_whole};
+use crate::runtime::simd::{self, BLOCK_ROWS, LOOKAHEAD, convert, prefetch, prefetch_whole};
 
 /// The id of a key that has not been found.
 const UNKNOWN: u32 = u32::MAX;

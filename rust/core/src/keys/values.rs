@@ -5,7 +5,7 @@ use std::ops::Range;
 use xxhash_rust::xxh3::xxh3_64;
 
 use super::words::{Keys, Word};
-use crate::simd::prefetch;
+use crate::runtime::simd::prefetch;
 
 /// One key column, for some rows.
 #[derive(Clone)]
@@ -97,7 +97,7 @@ impl<'a> KeyValues<'a> {
                     confirm_column(own, ids, |index| new[place(index)]);
                 }
                 (ColumnValues::Text(own), ColumnValues::Text(new)) => {
-                    if size_of_val(&own[..]) > crate::simd::CACHE_BYTES / 4 {
+                    if size_of_val(&own[..]) > crate::runtime::simd::CACHE_BYTES / 4 {
                         prefetch_text(own, ids);
                     }
                     confirm_column(own, ids, |index| new[place(index)]);

@@ -3,9 +3,10 @@
 use std::ops::{BitOr, Range, Shl};
 
 use super::values::KeyValues;
-use crate::column::{Column, Values, convert, match_values};
-use crate::simd::{BLOCK_ROWS, stream};
-use crate::{Error, Result, parallel, simd};
+use crate::columns::{Column, Values, match_values};
+use crate::runtime::parallel;
+use crate::runtime::simd::{self, BLOCK_ROWS, convert, stream};
+use crate::{Error, Result};
 
 /// An unsigned integer that stands for a key. Null is zero.
 pub trait Word:

@@ -2,9 +2,10 @@
 
 use super::{Footprint, Group, LowParts, SMALL_WORK, Stats, Tally, is_ill_conditioned};
 use crate::keys::Member;
-use crate::linalg::{DoubleDouble, Real, factor};
-use crate::simd::{self, prefetch, unrolled};
-use crate::{Error, Result, parallel};
+use crate::numeric::{DoubleDouble, Real, factor};
+use crate::runtime::parallel;
+use crate::runtime::simd::{self, prefetch, unrolled};
+use crate::{Error, Result};
 
 /// How many members ahead a record is fetched.
 const LOOKAHEAD: usize = 16;

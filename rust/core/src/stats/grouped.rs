@@ -6,13 +6,16 @@
 
 use std::ops::Range;
 
-use super::scan::{Kernel, Router, scan};
-use super::{Block, Rows, Stats};
-use crate::column::Column;
+use super::Stats;
+use super::kernels::Kernel;
+use super::scan::{Router, scan};
+use crate::columns::Column;
+use crate::design::{Block, Rows};
 use crate::keys::{
     self, KeyTable, Keys, MIN_SAMPLED_ROWS, Member, Routes, Sample, Word, ascending_runs, with_word,
 };
-use crate::{Error, Result, memory, parallel};
+use crate::runtime::{memory, parallel};
+use crate::{Error, Result};
 
 const MAX_STRIPES: usize = 64;
 

@@ -5,42 +5,24 @@
 //! Cross-products are summed in `f64`; a group that proves ill-conditioned is summed again in
 //! double-double, and keeps its low-order parts through every later merge.
 
-mod block;
 mod combine;
-mod design;
 mod footprint;
 mod grouped;
-mod rows;
+mod kernels;
 mod scan;
-mod scatter;
 mod segments;
-mod sparse;
 mod sums;
-mod tiles;
+mod totals;
 
-pub(crate) use block::{Block, Entry, Place, Selection};
-pub use design::{Design, Term};
 pub use footprint::Footprint;
-pub(crate) use rows::SizeBuffers;
-pub use rows::{Named, Rows, Sizes};
+pub use totals::Totals;
 
-use crate::conjugate::Summary;
-use crate::linalg::{DoubleDouble, Real, factor};
-use crate::{Error, Result, memory};
-
-/// The columns of a model: its terms, the first of which may be an intercept, and then its response.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub struct Layout {
-    pub terms: usize,
-    pub intercept: bool,
-}
+use crate::design::Layout;
+use crate::numeric::{DoubleDouble, Real, factor};
+use crate::runtime::memory;
+use crate::{Error, Result};
 
 impl Layout {
-    #[inline(always)]
-    pub const fn width(self) -> usize {
-        self.terms + 1
-    }
-
     /// The length of a record: an origin for each column but the first, then the factor.
     #[inline(always)]
     pub const fn stride(self) -> usize {
@@ -86,7 +68,7 @@ impl LowParts {
     fn split(&mut self, group: usize, factor: &[DoubleDouble], high: &mut [f64]) {
         self.groups.push(group as u32);
         self.values.extend(factor.iter().map(|entry| entry.low));
-        crate::column::convert(factor, high, |entry| entry.high);
+        crate::runtime::simd::convert(factor, high, |entry| entry.high);
     }
 }
 
@@ -112,7 +94,7 @@ impl Group<'_> {
     #[inline(always)]
     pub(crate) fn load<T: Real>(&self, origin: &[f64], out: &mut [T]) {
         match self.low {
-            None => crate::column::convert(self.high, out, T::from),
+            None => crate::runtime::simd::convert(self.high, out, T::from),
             Some(low) => {
                 for (entry, (&high, &low)) in out.iter_mut().zip(self.high.iter().zip(low)) {
                     *entry = T::from_parts(high, low);
@@ -152,8 +134,8 @@ impl Stats {
     }
 
     /// Statistics of an intercept-only model from ready-made summaries.
-    pub fn from_summaries(summaries: &[Summary]) -> Self {
-        let record = |group: &Summary| [group.mean, group.weight, 0.0, group.squares];
+    pub fn from_summaries(summaries: &[Totals]) -> Self {
+        let record = |group: &Totals| [group.mean, group.weight, 0.0, group.squares];
         Self {
             layout: Layout { terms: 1, intercept: true },
             records: summaries.iter().flat_map(record).collect(),
@@ -214,7 +196,7 @@ fn is_ill_conditioned(m: usize, packed: &[f64], scratch: &mut [f64]) -> bool {
     let (squares, inverse) = scratch.split_at_mut(m);
     factor::column_squares(m, packed, squares);
     for j in 1..m {
-        if crate::cancel::is_requested_at_width(j) {
+        if crate::runtime::cancel::is_requested_at_width(j) {
             break;
         }
         let pivot = packed[factor::diagonal(m, j)];

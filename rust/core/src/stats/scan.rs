@@ -2,13 +2,15 @@
 
 use std::ops::Range;
 
-use super::block::{Block, Entry, Place, Selection};
+use super::kernels::tiles::Tiles;
+use super::kernels::{Batch, Kernel, scatter, sparse};
 use super::sums::Sums;
-use super::tiles::Tiles;
-use super::{Rows, SMALL_WORK, Stats, scatter, sparse};
+use super::{SMALL_WORK, Stats};
+use crate::design::{Block, Entry, Place, Rows, Selection};
 use crate::keys::Routes;
-use crate::linalg::{DoubleDouble, Real};
-use crate::{Error, Result, cancel, simd};
+use crate::numeric::{DoubleDouble, Real};
+use crate::runtime::{cancel, simd};
+use crate::{Error, Result};
 
 /// Assigns rows to groups, numbered from zero, the same way each time it is asked.
 pub trait Router {
@@ -25,46 +27,6 @@ pub trait Router {
     /// Whether every row goes to group zero.
     fn is_ungrouped(&self) -> bool {
         false
-    }
-}
-
-/// Usable rows, ready for a kernel. The response is the last entry.
-pub struct Batch<'a> {
-    pub entries: &'a [Entry<'a>],
-    pub weights: Option<&'a [f64]>,
-    pub ids: &'a [u32],
-    pub is_one_group: bool,
-    /// Whether the records' origins are set already. If not, each is its group's first row.
-    pub has_origins: bool,
-}
-
-#[derive(Clone, Copy, PartialEq)]
-pub enum Kernel {
-    Tiles,
-    Unrolled,
-    Sparse,
-}
-
-impl Kernel {
-    pub fn choose(rows: &Rows, is_ungrouped: bool) -> Self {
-        let layout = rows.design.layout;
-        if is_ungrouped && rows.design.is_dense() {
-            Self::Tiles
-        } else if layout.intercept && layout.width() <= scatter::MAX_UNROLLED {
-            Self::Unrolled
-        } else {
-            Self::Sparse
-        }
-    }
-
-    /// A rough cost per row, in nanoseconds.
-    pub fn cost(self, rows: &Rows) -> usize {
-        let (m, entries) = (rows.design.layout.width(), rows.design.entries() + 1);
-        match self {
-            Self::Tiles => m / 2 + m * m / 60,
-            Self::Unrolled => 2 + m * m / 8,
-            Self::Sparse => entries + entries * entries / 3,
-        }
     }
 }
 
@@ -164,7 +126,7 @@ impl Pass<'_> {
         sums.grow(only.map_or(router.groups(), <[u32]>::len))?;
         let given = origins.iter().flat_map(|all| all.chunks_exact(layout.terms));
         for (record, origin) in sums.records.chunks_exact_mut(layout.stride()).zip(given) {
-            crate::column::convert(origin, record, T::from);
+            crate::runtime::simd::convert(origin, record, T::from);
         }
         let usable = rows.usable(true);
         let mut block = Block::new(&rows.design, dense);

@@ -3,10 +3,13 @@
 use std::borrow::Cow;
 use std::ops::Range;
 
-use super::scan::{Kernel, Router, scan};
-use super::{Rows, Stats};
+use super::Stats;
+use super::kernels::Kernel;
+use super::scan::{Router, scan};
+use crate::design::Rows;
 use crate::keys::{LONG_RUN, Member, Routes};
-use crate::{Error, Result, parallel};
+use crate::runtime::parallel;
+use crate::{Error, Result};
 
 /// The groups between consecutive boundaries.
 struct Segments<'a>(&'a [usize]);

@@ -1,9 +1,11 @@
 //! Running cross-products, and their conversion into factors.
 
-use super::{Footprint, Layout, LowParts, Stats, is_ill_conditioned};
-use crate::linalg::{DoubleDouble, Real, factor};
-use crate::simd::{self, unrolled};
-use crate::{Result, memory};
+use super::{Footprint, LowParts, Stats, is_ill_conditioned};
+use crate::Result;
+use crate::design::{Layout, Rows};
+use crate::numeric::{DoubleDouble, Real, factor};
+use crate::runtime::memory;
+use crate::runtime::simd::{self, unrolled};
 
 /// Observations, and a sum of logs kept as a running product so that a row rarely needs a log.
 #[derive(Clone, Copy)]
@@ -40,7 +42,7 @@ pub struct Sums<T> {
 }
 
 impl<T: Real> Sums<T> {
-    pub fn new(rows: &super::Rows, expected_groups: usize) -> Self {
+    pub fn new(rows: &Rows, expected_groups: usize) -> Self {
         let layout = rows.design.layout;
         let counted = !layout.intercept || !rows.sizes.is_empty();
         let fits = memory::can_hold(expected_groups, layout.peak_floats());
@@ -171,7 +173,7 @@ impl Sums<DoubleDouble> {
         for (record, group) in self.records.chunks_exact(stride).zip(groups) {
             let target = &mut stats.records[group as usize * stride..][..stride];
             let (origin, high) = target.split_at_mut(layout.terms);
-            crate::column::convert(record, origin, Real::high);
+            crate::runtime::simd::convert(record, origin, Real::high);
             stats.low.split(group as usize, &record[layout.terms..], high);
         }
         stats

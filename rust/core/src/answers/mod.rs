@@ -1,0 +1,3 @@
+//! The questions that users ask of a posterior, written once for all models.
+
+pub mod compare;

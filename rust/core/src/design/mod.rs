@@ -1,0 +1,12 @@
+//! Rows as a model sees them: terms, responses, offset and sizes, and which rows are usable.
+
+mod block;
+mod matrix;
+mod rows;
+mod usable;
+
+pub(crate) use block::{Block, Entry, Place, Selection};
+pub use matrix::{Design, Layout, Term};
+pub(crate) use rows::SizeBuffers;
+pub use rows::{Named, Rows, Sizes};
+pub use usable::Usable;

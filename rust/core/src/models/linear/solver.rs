@@ -1,0 +1,306 @@
+//! The update: the prior's imaginary rows join the data's, and back-substitution does the rest.
+
+use super::aliases::Aliases;
+use super::independent::IndependentPosterior;
+use super::posterior::{Forms, Noise, Posterior, Status};
+use super::prior::{Gaussian, Prior};
+use crate::columns::table::NULL;
+use crate::design::Layout;
+use crate::dist::InverseGamma;
+use crate::numeric::{DoubleDouble, Real, factor};
+use crate::runtime::cancel;
+use crate::stats::Group;
+
+/// A term is collinear, or the response fitted exactly, when what is left of it is this small beside
+/// the spread that cancelled...
+const COLLINEAR_SPREAD: f64 = 1e-11;
+/// ...or beside the size of the values, which is to say within their rounding.
+const COLLINEAR_SIZE: f64 = 1e-15;
+
+/// From this many terms on, SIMD pays for a call that is not inlined.
+const WIDE: usize = 16;
+
+/// Buffers in one precision.
+struct Workspace<T> {
+    factor: Vec<T>,
+    column: Vec<T>,
+}
+
+impl<T: Real> Workspace<T> {
+    fn new(m: usize) -> Self {
+        Self { factor: vec![T::default(); factor::size(m)], column: vec![T::default(); m] }
+    }
+}
+
+/// Solves group after group without allocating.
+pub struct Solver<'a> {
+    update: Update<'a>,
+    fast: Workspace<f64>,
+    precise: Workspace<DoubleDouble>,
+}
+
+struct Update<'a> {
+    layout: Layout,
+    prior: &'a Prior,
+    needs_forms: bool,
+    forms: Vec<f64>,
+    zeros: Vec<f64>,
+    scratch: Vec<f64>,
+}
+
+impl<'a> Solver<'a> {
+    pub fn new(layout: Layout, prior: &'a Prior) -> Self {
+        let m = layout.width();
+        let forms = vec![0.0; Forms::size(layout.terms)];
+        let update = Update {
+            layout,
+            prior,
+            needs_forms: true,
+            forms,
+            zeros: vec![0.0; m],
+            scratch: vec![0.0; m],
+        };
+        Self { update, fast: Workspace::new(m), precise: Workspace::new(m) }
+    }
+
+    /// From now on only the status and the noise are wanted, and [`Self::forms`] means nothing.
+    pub fn skip_forms(&mut self) {
+        self.update.needs_forms = false;
+    }
+
+    /// The forms of the group last solved. `p` is passed so that a constant can unroll the loops.
+    #[inline(always)]
+    pub fn forms(&self, p: usize) -> Forms<'_> {
+        Forms { p, values: &self.update.forms[..Forms::size(p)] }
+    }
+
+    #[inline(always)]
+    pub fn solve(&mut self, p: usize, group: Group) -> Posterior {
+        match group.low {
+            None if p < WIDE => self.update.run(p, group, &mut self.fast),
+            _ => self.solve_with_simd(group),
+        }
+    }
+
+    #[inline(never)]
+    fn solve_with_simd(&mut self, group: Group) -> Posterior {
+        let p = self.update.layout.terms;
+        crate::runtime::simd::dispatch(
+            #[inline(always)]
+            || match group.low {
+                None => self.update.run(p, group, &mut self.fast),
+                Some(_) => self.update.run(p, group, &mut self.precise),
+            },
+        )
+    }
+
+    /// The log determinant of the posterior precision of `group`, the one last solved.
+    pub fn log_precision(&self, group: Group) -> f64 {
+        let p = self.update.layout.terms;
+        match group.low {
+            None => factor::log_determinant(p + 1, &self.fast.factor, p),
+            Some(_) => factor::log_determinant(p + 1, &self.precise.factor, p),
+        }
+    }
+}
+
+#[inline(always)]
+fn solved(noise: Noise, residual_variance: f64) -> Posterior {
+    Posterior { status: Status::Ok, noise, residual_variance, aliases: None }
+}
+
+#[inline(always)]
+fn failed(status: Status) -> Posterior {
+    Posterior { status, ..solved(Noise::Known { sigma: f64::NAN }, f64::NAN) }
+}
+
+/// From the prior's `shape` and `rate`, and a sum of squares with its degrees of `freedom`.
+#[inline(always)]
+fn conjugate(shape: f64, rate: f64, misfit: f64, freedom: f64) -> Posterior {
+    let noise = InverseGamma { shape: shape + 0.5 * freedom, rate: rate + 0.5 * misfit };
+    match noise.rate > 0.0 {
+        true => solved(Noise::Conjugate(noise), misfit / freedom),
+        false => Posterior { status: Status::ExactFit, ..solved(Noise::Improper, NULL) },
+    }
+}
+
+/// The columns of a flat fit that those before them explain.
+#[derive(Default)]
+struct Explained {
+    aliases: Option<Box<Aliases>>,
+    /// Whether the response is one.
+    is_exact: bool,
+}
+
+/// Takes the collinear term `j` out of a factor, given its inverse `column`, which is overwritten.
+#[cold]
+fn remove_term<T: Real>(
+    m: usize,
+    packed: &mut [T],
+    j: usize,
+    column: &mut [T],
+    threshold: f64,
+    aliases: &mut Aliases,
+) {
+    // A column of zeros has a threshold of zero.
+    let scale = 1.0 / threshold.max(1e-300).sqrt();
+    aliases.push(column[..=j].iter().map(|entry| scale * entry.high()));
+    // A pivot of rounding noise has taken a real share of the later columns, which they get back.
+    let own = &mut packed[factor::row(m, j)];
+    let pivot = own[0];
+    column[j..m].copy_from_slice(own);
+    own.fill(T::default());
+    factor::add_row(m, packed, j + 1, column, pivot);
+}
+
+impl Update<'_> {
+    #[inline(always)]
+    fn run<T: Real>(&mut self, p: usize, group: Group, work: &mut Workspace<T>) -> Posterior {
+        let (m, n) = (p + 1, group.n);
+        if let Some(column) = group.undefined_column(m) {
+            let has_zero_sigma = group.log_weights == f64::INFINITY && n.is_finite();
+            return failed(if has_zero_sigma {
+                Status::ZeroSigma
+            } else {
+                Status::NotFinite(column)
+            });
+        }
+        if cancel::is_requested_at_width(p) {
+            return failed(Status::NotConverged);
+        }
+        let (packed, column) = (&mut work.factor[..factor::size(m)], &mut work.column[..m]);
+        // A proper prior is stated about zero; only the flat one can stay at the data's origin.
+        let is_flat = matches!(self.prior, Prior::Flat);
+        group.load(if is_flat { &group.origin[..p] } else { &self.zeros[..p] }, packed);
+        match self.prior {
+            Prior::Flat if n == 0.0 => failed(Status::NoRows),
+            Prior::Flat if n <= 1.0 => failed(Status::TooFewRows),
+            Prior::Flat => {
+                let found = self.substitute(p, packed, column, Some(&group.origin[..p]));
+                let rank = p - found.aliases.as_ref().map_or(0, |aliases| aliases.count());
+                if n <= rank as f64 {
+                    return failed(Status::TooFewRows);
+                }
+                let misfit = if found.is_exact { 0.0 } else { packed[factor::size(m) - 1].high() };
+                let mut posterior = conjugate(0.0, 0.0, misfit, n - rank as f64);
+                if let Some(aliases) = found.aliases {
+                    posterior.status = Status::Collinear(aliases.first_term());
+                    posterior.aliases = Some(aliases);
+                }
+                posterior
+            }
+            Prior::KnownNoise { coefficients, sigma } => {
+                for position in (0..m).map(|i| factor::diagonal(m, i)) {
+                    packed[position] = packed[position] / T::from(sigma * sigma);
+                }
+                let misfit = self.add_prior(p, coefficients, packed, column);
+                solved(Noise::Known { sigma: *sigma }, sigma * sigma * misfit / n)
+            }
+            Prior::Conjugate { coefficients, shape, rate } => {
+                conjugate(*shape, *rate, self.add_prior(p, coefficients, packed, column), n)
+            }
+            Prior::KnownCoefficients { coefficients, shape, rate } => {
+                crate::runtime::simd::convert(coefficients, column, T::from);
+                coefficients
+                    .iter()
+                    .enumerate()
+                    .for_each(|(term, &value)| self.forms[term * m] = value);
+                self.forms[p * m] = coefficients[0];
+                conjugate(*shape, *rate, factor::residual_squares(m, packed, column), n)
+            }
+            Prior::Independent { coefficients, shape, rate } => {
+                let mut root = vec![0.0; m * m];
+                factor::root(m, packed, &mut root);
+                let posterior = IndependentPosterior::new(
+                    coefficients,
+                    (*shape, *rate),
+                    n,
+                    &root,
+                    &mut self.forms,
+                );
+                self.forms.copy_within(..m, p * m);
+                match posterior {
+                    Ok(posterior) => {
+                        let residual_variance = 1.0 / posterior.expect(|variance| 1.0 / variance);
+                        solved(Noise::Independent(Box::new(posterior)), residual_variance)
+                    }
+                    Err(status) => failed(status),
+                }
+            }
+        }
+    }
+
+    /// Returns the least sum of squares of the data and the prior together.
+    #[inline(always)]
+    fn add_prior<T: Real>(
+        &mut self,
+        p: usize,
+        prior: &Gaussian,
+        packed: &mut [T],
+        column: &mut [T],
+    ) -> f64 {
+        factor::add_factor(p + 1, packed, &prior.rows, column);
+        if self.needs_forms {
+            self.substitute(p, packed, column, None);
+        }
+        packed[factor::size(p + 1) - 1].high()
+    }
+
+    /// Fills the forms. Given the `origin` of a flat fit, it also finds the columns to set aside.
+    #[inline(always)]
+    fn substitute<T: Real>(
+        &mut self,
+        p: usize,
+        packed: &mut [T],
+        column: &mut [T],
+        origin: Option<&[f64]>,
+    ) -> Explained {
+        let m = p + 1;
+        let (forms, noise) = (&mut self.forms[..Forms::size(p)], &mut self.scratch[..m]);
+        if let Some(origin) = origin {
+            factor::column_squares(m, packed, noise);
+            noise[0] *= COLLINEAR_SPREAD.powi(2);
+            for j in 1..m {
+                let size = COLLINEAR_SIZE * (origin[j - 1] + packed[j].high());
+                noise[j] = COLLINEAR_SPREAD.powi(2) * noise[j] + packed[0].high() * size * size;
+            }
+            forms[m * m + 1..].copy_from_slice(&origin[..p - 1]);
+        }
+        let mut explained = Explained::default();
+        for j in 0..m {
+            factor::inverse_column(m, packed, j, column);
+            let pivot = packed[factor::diagonal(m, j)].high();
+            if origin.is_some() {
+                let threshold = factor::cancelled(&column[..=j], noise);
+                if j == p {
+                    explained.is_exact = pivot <= threshold;
+                } else if pivot <= threshold {
+                    let aliases = explained.aliases.get_or_insert_default();
+                    remove_term(m, packed, j, column, threshold, aliases);
+                    (0..m).for_each(|form| forms[form * m + j + 1] = 0.0);
+                    continue;
+                }
+            }
+            if !self.needs_forms {
+                continue;
+            }
+            // The response's column gives the locations, and each other one a factor's loadings.
+            let (slot, scale) = if j == p { (0, -1.0) } else { (j + 1, 1.0 / pivot.sqrt()) };
+            let mut at_origin = column[0];
+            let mut first = column[0];
+            if let Some(origin) = origin {
+                first = (1..=j).fold(first, |sum, k| sum - T::from(origin[k - 1]) * column[k]);
+                if j == p {
+                    at_origin = at_origin - T::from(origin[p - 1]);
+                }
+            }
+            // Adding zero keeps a location of zero from being printed as -0.
+            forms[slot] = scale * first.high() + 0.0;
+            forms[p * m + slot] = scale * at_origin.high();
+            for term in 1..p.min(j + 1) {
+                forms[term * m + slot] = scale * column[term].high() + 0.0;
+            }
+        }
+        explained
+    }
+}

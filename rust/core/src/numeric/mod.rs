@@ -1,0 +1,14 @@
+//! Dense algebra, roots, quadrature and optimisers, on borrowed slices.
+
+pub mod digamma;
+pub mod factor;
+pub mod grid;
+pub mod minimise;
+pub mod quadrature;
+mod real;
+pub mod roots;
+pub mod svd;
+mod vectors;
+
+pub use real::{DoubleDouble, Real};
+pub use vectors::{SAFE_SQUARES, add_scaled, dot, length, squares, sum_in_lanes};

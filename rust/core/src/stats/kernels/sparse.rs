@@ -1,0 +1,199 @@
+//! Cross-products of any batch, in either precision, at a cost that grows with its nonzero entries.
+//!
+//! It works an entry at a time, and then a pair of entries at a time, so that the inner loops are
+//! short and most can use SIMD.
+
+use super::Batch;
+use crate::design::{Block, Entry, Layout, Place};
+use crate::numeric::{Real, factor, sum_in_lanes};
+use crate::runtime::simd::{convert, prefetch_next_block};
+
+/// The place in a record of the origin from which `entry` is measured, if it has one.
+#[inline(always)]
+fn origin_of(layout: Layout, entry: &Entry) -> Option<usize> {
+    match entry.place {
+        Place::Fixed(column @ 1..) if layout.intercept => Some(column - 1),
+        _ => None,
+    }
+}
+
+/// The place in a record of the sum for columns `i` and `j`; nowhere if either is.
+#[inline(always)]
+fn position(m: usize, i: u32, j: u32) -> u32 {
+    let (low, high) = (i.min(j), i.max(j));
+    let row = m - 1 + factor::diagonal(m, (low as usize).min(m));
+    if high == Block::NOWHERE { high } else { row as u32 + (high - low) }
+}
+
+/// Makes `row` of the batch the origin of a record.
+#[inline(always)]
+pub fn set_origin<T: Real>(layout: Layout, record: &mut [T], batch: &Batch, row: usize) {
+    for entry in batch.entries {
+        if let Some(origin) = origin_of(layout, entry) {
+            record[origin] = T::from(entry.values[row]);
+        }
+    }
+}
+
+/// Sets the origin of each new group, and adds to the intercept's own sum, which tells what is new.
+#[inline(always)]
+fn open_groups<T: Real>(layout: Layout, records: &mut [T], batch: &Batch, starts: &[usize]) {
+    let weights = batch.weights.unwrap_or(batch.entries[0].values);
+    for (row, &start) in starts.iter().enumerate() {
+        if !batch.has_origins && records[start + layout.terms].high() == 0.0 {
+            set_origin(layout, &mut records[start..], batch, row);
+        }
+        if !batch.is_one_group {
+            records[start + layout.terms] = records[start + layout.terms] + T::from(weights[row]);
+        }
+    }
+}
+
+/// `centred` is scratch.
+#[inline(always)]
+pub fn add<T: Real>(
+    layout: Layout,
+    records: &mut [T],
+    batch: &Batch,
+    centred: &mut Vec<T>,
+    mut margins: Option<&mut Margins<T>>,
+) {
+    let (m, stride, rows) = (layout.width(), layout.stride(), batch.ids.len());
+    let ids = if batch.is_one_group { &batch.ids[..1] } else { batch.ids };
+    let starts: &[usize] = &ids.iter().map(|&id| id as usize * stride).collect::<Vec<_>>();
+    if layout.intercept {
+        open_groups(layout, records, batch, starts);
+    }
+    centred.resize(rows * batch.entries.len(), T::default());
+    for (entry, out) in batch.entries.iter().zip(centred.chunks_exact_mut(rows)) {
+        match origin_of(layout, entry) {
+            None => convert(entry.values, out, T::from),
+            Some(origin) if batch.is_one_group => {
+                let origin = records[starts[0] + origin];
+                convert(entry.values, out, |value| T::from(value) - origin);
+            }
+            Some(origin) => {
+                for (out, (&value, start)) in out.iter_mut().zip(entry.values.iter().zip(starts)) {
+                    *out = T::from(value) - records[start + origin];
+                }
+            }
+        }
+    }
+    let entries = || batch.entries.iter().zip(centred.chunks_exact(rows));
+    let mut weighted = vec![T::default(); batch.weights.map_or(0, <[f64]>::len)];
+    let positions = &mut [0; Block::ROWS][..rows];
+    for (index, (first, own)) in entries().enumerate() {
+        let mut left = own;
+        if let Some(weights) = batch.weights {
+            for (out, (&value, &weight)) in weighted.iter_mut().zip(left.iter().zip(weights)) {
+                *out = value * T::from(weight);
+            }
+            left = &weighted;
+        }
+        if let (Some(margins), Place::Varying(columns)) = (&mut margins, first.place) {
+            margins.add(m, (columns, first.values), [left, own], entries());
+        }
+        let added = usize::from(layout.intercept && !batch.is_one_group);
+        for (other, (second, right)) in entries().enumerate().skip(index.max(added)) {
+            match (first.place, second.place) {
+                (Place::Fixed(i), Place::Fixed(j)) if batch.is_one_group => {
+                    let sum = &mut records[starts[0] + position(m, i as u32, j as u32) as usize];
+                    *sum = *sum + sum_in_lanes(left, right, |a, b| a * b);
+                    continue;
+                }
+                (Place::Fixed(i), Place::Fixed(j)) => {
+                    positions.fill(position(m, i as u32, j as u32))
+                }
+                (Place::Varying(_), Place::Varying(_)) if margins.is_some() && other == index => {
+                    continue;
+                }
+                (Place::Fixed(_), _) | (_, Place::Fixed(_)) if margins.is_some() => continue,
+                (Place::Fixed(i), Place::Varying(others))
+                | (Place::Varying(others), Place::Fixed(i)) => {
+                    convert(others, positions, |j| position(m, i as u32, j));
+                }
+                (Place::Varying(columns), Place::Varying(others)) => {
+                    for (out, (&i, &j)) in positions.iter_mut().zip(columns.iter().zip(others)) {
+                        *out = position(m, i, j);
+                    }
+                }
+            }
+            let products = positions.iter().zip(left.iter().zip(right));
+            if batch.is_one_group {
+                let record = &mut records[starts[0]..][..stride];
+                for (&position, (&a, &b)) in products {
+                    add_at(record, position, a * b);
+                }
+            } else {
+                for (&start, (&position, (&a, &b))) in starts.iter().zip(products) {
+                    add_at(&mut records[start..][..stride], position, a * b);
+                }
+            }
+        }
+    }
+}
+
+#[inline(always)]
+fn add_at<T: Real>(record: &mut [T], position: u32, product: T) {
+    if let Some(sum) = record.get_mut(position as usize) {
+        *sum = *sum + product;
+    }
+}
+
+/// Each dummy column's products with itself and the fixed columns, when all rows are one group.
+/// They are summed side by side, where a row touches one cache line, and join the record at the end.
+#[derive(Default)]
+pub struct Margins<T> {
+    fixed: Vec<u32>,
+    /// For each four partners, and then for each column; the last takes the baselines.
+    sums: Vec<[T; 4]>,
+    products: Vec<[T; 4]>,
+}
+
+impl<T: Real> Margins<T> {
+    #[inline(always)]
+    fn add<'a>(
+        &mut self,
+        m: usize,
+        (columns, source): (&[u32], &[f64]),
+        [weighted, own]: [&[T]; 2],
+        entries: impl Iterator<Item = (&'a Entry<'a>, &'a [T])>,
+    ) where
+        T: 'a,
+    {
+        let (rows, mut partners) = (columns.len(), vec![(source, own)]);
+        self.fixed.clear();
+        for (entry, values) in entries {
+            if let Place::Fixed(column) = entry.place {
+                self.fixed.push(column as u32);
+                partners.push((entry.values, values));
+            }
+        }
+        self.sums.resize(partners.len().div_ceil(4) * m, [T::default(); 4]);
+        self.products.resize(Block::ROWS, [T::default(); 4]);
+        for (four, sums) in partners.chunks(4).zip(self.sums.chunks_exact_mut(m)) {
+            let four = [0, 1, 2, 3].map(|lane| four[lane.min(four.len() - 1)]);
+            let (sources, [a, b, c, d]) = (four.map(|own| own.0), four.map(|own| &own.1[..rows]));
+            let products = &mut self.products[..rows];
+            for (row, (out, &weighted)) in products.iter_mut().zip(weighted).enumerate() {
+                *out = [weighted * a[row], weighted * b[row], weighted * c[row], weighted * d[row]];
+            }
+            for (row, (&column, products)) in columns.iter().zip(&*products).enumerate() {
+                prefetch_next_block(sources[row % 4], row);
+                let sum = &mut sums[(column as usize).min(m - 1)];
+                *sum = [0, 1, 2, 3].map(|lane| sum[lane] + products[lane]);
+            }
+        }
+    }
+
+    pub fn join(self, m: usize, record: &mut [T]) {
+        for (four, sums) in self.sums.chunks_exact(m).enumerate() {
+            for (sums, column) in sums[..m - 1].iter().zip(0..) {
+                let partners = [&column].into_iter().chain(&self.fixed).skip(4 * four);
+                for (&sum, &partner) in sums.iter().zip(partners) {
+                    add_at(record, position(m, column, partner), sum);
+                }
+            }
+        }
+    }
+}
