@@ -240,6 +240,11 @@ def test_a_huge_row_of_no_weight_may_come_anywhere(order):
     close(one(df, pb.posterior("y", weights="w"))["rate"], (99 * y.var() + 1) / 2)
 
 
+def test_a_literal_response_is_repeated_beside_weights():
+    found = one(pl.DataFrame({"w": [1.0, 2, None]}), pb.posterior(pl.lit(5.0), weights="w"))
+    assert (found["n"], found["mean"], found["n0"]) == (2, 5, 3)
+
+
 def test_counts_repeat_and_drop_rows():
     counted = pl.DataFrame({"y": [1.0, math.nan, 4, 6], "c": [2, 0, 1, 1]})
     repeated = pl.DataFrame({"y": [1, 1, 4, 6]})
@@ -272,3 +277,18 @@ os.chdir({str(tmp_path)!r})
 print(query.collect().item()["mean"])
 """
     assert run_python(code).strip() == "2.0"
+
+
+@pytest.mark.parametrize("engine", ENGINES)
+def test_every_nan_is_a_nan_whatever_its_bits(engine):
+    marker = np.array([0x7FF8_0000_6E75_6C6C], np.uint64).view(np.float64)[0]
+    df = pl.LazyFrame({"g": 1, "y": np.array([marker, 1, 0]), "w": 1.0})
+    for expr in (
+        pb.posterior("y"),
+        pb.posterior("y", NN),
+        pb.posterior("y", weights="w"),
+        pb.posterior("y", pb.Beta(1, 1)),
+    ):
+        found = df.group_by("g").agg(expr).collect(engine=engine)["y"].item()
+        assert found["n"] == 3
+        assert math.isnan(found["mean"])

@@ -364,7 +364,7 @@ def test_an_option_that_looks_at_other_rows_is_not_computed_again(df, option, ex
     same(fit.summary(), plain.summary())
     refused = [lambda: fit.merge(pb.lmb("y ~ x", df[:30], **{option: expr}))]
     if option == "offset":
-        refused += [lambda: fit.predict(df), lambda: fit.residuals(df)]
+        refused += [lambda: fit.predict(df), lambda: fit.residuals(df), lambda: fit.update(df)]
     else:
         same(fit.predict(df), plain.predict(df))
     if option == "weights":

@@ -127,7 +127,6 @@ def uneven():
     return pl.DataFrame({"g": list("aaabbbc"), "y": [1.0, 2, 4, 5, 5, 5, None]})
 
 
-@pytest.mark.xfail(strict=True, reason="an exact fit still has an interval of no width")
 def test_groups_with_no_interval_or_no_answer(uneven):
     fit = pb.lmb("y ~ 1", uneven, by="g")
     table = drawn(pb.plot_groups(fit))

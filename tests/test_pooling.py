@@ -8,7 +8,7 @@ import polars_bayes as pb
 import pytest
 import statsmodels.formula.api as smf
 from scipy import optimize, stats
-from support import close, dataset, same, shared, values
+from support import SUMMARY, close, dataset, same, shared, values
 
 REPLICATES = 300
 
@@ -299,3 +299,19 @@ def test_what_cannot_be_learned_says_why(y, options, message):
     )
     with pytest.raises(ValueError, match=message):
         pb.learn_prior(df, y, **{"by": "g"} | options)
+
+
+@pytest.mark.parametrize(("se", "is_nan"), [(0, None), (math.inf, True)])
+@pytest.mark.parametrize("rows", [1, 3])
+def test_an_extreme_standard_error_affects_its_group_alone(se, is_nan, rows):
+    rng = np.random.default_rng(6)
+    df = pl.DataFrame({"g": np.repeat(range(9), rows), "y": rng.normal(0, 3, 9 * rows)})
+    df = df.with_columns(se=np.r_[se, np.ones(9 * rows - 1)])
+    prior = pb.learn_prior(df, "y", by="g", se="se")
+    without = pb.learn_prior(df.filter(pl.col("g") > 0), "y", by="g", se="se")
+    close([prior.mean, prior.sd], [without.mean, without.sd], rtol=1e-6)
+    result = df.group_by("g").agg(pb.posterior("y", prior)).sort("g").unnest("y")
+    assert result["mean"].is_nan().to_list() == [is_nan, *[False] * 8]
+    same(pb.lmb("y ~ 1", df, prior, by="g").summary().select(SUMMARY), result.select(SUMMARY))
+    with pytest.raises(ValueError, match=r"se \(column 'se'\) holds NaN"):
+        pb.learn_prior(df.with_columns(pl.col("se").replace(se, math.nan)), "y", by="g", se="se")

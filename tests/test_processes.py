@@ -109,3 +109,35 @@ def test_importing_loads_no_optional_package():
     assert not {"altair", "xarray", "dask", "tqdm", "scipy", "pandas"} & set(
         run_python(code).split()
     )
+
+
+WIDE_JOBS = {
+    "double-double": "pb.lmb('y ~ . + I(2 * column_0)', wide(60_000), vague)",
+    "many groups": "pb.lmb('y ~ .', wide(6000).with_columns(g=np.arange(6000) % 99), by='g')",
+    "independent": "pb.lmb('y ~ .', wide(2000), pb.IndependentNormalGamma(0, 1, shape=1, rate=1))",
+    "draws": "pb.lmb('y ~ .', wide(2000), vague).sample(200_000)",
+}
+
+
+@posix_only
+@pytest.mark.parametrize("job", WIDE_JOBS)
+def test_ctrl_c_stops_wide_algebra_promptly(job):
+    """The processor time after the signal is checked, which a busy machine does not stretch."""
+    code = f"""
+import time
+vague = pb.NormalGamma(0, 1, shape=1, rate=1)
+def interrupt():
+    global signalled
+    signalled = time.process_time()
+    os.kill(os.getpid(), signal.SIGINT)
+def wide(rows):
+    df = pl.DataFrame(rng.normal(size=(990, rows)).T).with_columns(y=rng.normal(size=rows))
+    threading.Timer(1.5, interrupt).start()
+    return df
+try:
+    while True:
+        {WIDE_JOBS[job]}
+except KeyboardInterrupt:
+    print(time.process_time() - signalled)
+"""
+    assert float(run_python(PRELUDE + code, POLARS_MAX_THREADS="2")) < 4

@@ -162,7 +162,6 @@ def test_a_dict_of_unequal_columns_is_refused():
         pb.lmb("y ~ x", {"x": [1, 2], "y": [1, 2, 3]})
 
 
-@pytest.mark.xfail(strict=True, reason="the key is renamed in results")
 @pytest.mark.parametrize("kind", HOLDERS)
 def test_a_column_or_key_with_an_empty_name(kind):
     table, hold = regression_frame(50, 2), HOLDERS[kind]

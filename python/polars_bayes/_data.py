@@ -135,10 +135,6 @@ def resumed(start: list[_Batch], rest: Iterator[_Batch]) -> Iterator[_Batch]:
     return itertools.chain((start.pop() for _ in range(len(start))), rest)
 
 
-def as_frame(data: IntoFrame, argument: str = "data") -> Any:
-    return as_source(data, argument)
-
-
 def schema_of(frame: Frame | Source) -> Mapping[str, pl.DataType]:
     return frame.schema if isinstance(frame, Source) else schema_on_demand(frame)
 

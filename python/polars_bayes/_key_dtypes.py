@@ -9,7 +9,7 @@ import polars as pl
 Pair: TypeAlias = tuple[pl.Series, pl.Series]
 
 #: Below these sizes a float names one integer, and every integer has a float of its own.
-_WHOLE_LIMITS = {pl.Float16: 2**11, pl.Float32: 2**24, pl.Float64: 2**53}
+_WHOLE_LIMITS: dict[type, int] = {pl.Float16: 2**11, pl.Float32: 2**24, pl.Float64: 2**53}
 _NANOSECONDS = {"ms": 10**6, "us": 10**3, "ns": 1}
 
 

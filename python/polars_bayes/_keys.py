@@ -141,8 +141,8 @@ def with_keys(
     if by and repeats != 1:
         rows = np.repeat(np.arange(keys.height, dtype=np.uint32), repeats)
         keys = gathered(keys, pl.Series(rows))
-    named = [key.alias(name) for key, name in zip(keys.iter_columns(), by, strict=True)]
-    return pl.DataFrame([*named, *columns])
+    # From a list, Polars would rename a column whose name is empty.
+    return pl.DataFrame(dict(zip(by, keys, strict=True)) | {own.name: own for own in columns})
 
 
 def cycled(name: str, values: Sequence[str], times: int) -> pl.Series:

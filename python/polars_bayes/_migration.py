@@ -17,7 +17,8 @@ from polars_bayes.formula.record import to_record
 from polars_bayes.formula.syntax import BOOLEANS, Node
 
 
-def from_format_1(model: dict[str, Any]) -> dict[str, Any]:
+def from_format_1(model: dict[str, Any], checksum: str) -> dict[str, Any]:
+    """The model in today's format. The file's `checksum` stands as the name of its rows."""
     formula = Expansion(model["formula"], tuple(model["dot"])).formula()
     saved = model["learned"].get("levels", {})
     factors = {
@@ -28,7 +29,8 @@ def from_format_1(model: dict[str, Any]) -> dict[str, Any]:
     }
     typed = {node.spelling(): levels._asdict() for node, levels in factors.items()}
     learned = model["learned"] | {"levels": typed}
-    return model | to_record(formula, _coding(formula, set(factors))) | {"learned": learned}
+    added = {"learned": learned, "footprint": {"readings": [checksum], "checksums": None}}
+    return model | to_record(formula, _coding(formula, set(factors))) | added
 
 
 def _coding(formula: Formula, factors: set[Node]) -> Coding:

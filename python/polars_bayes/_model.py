@@ -11,7 +11,6 @@ import polars as pl
 
 from polars_bayes._arguments import (
     IntoColumn,
-    column,
     expression,
     label,
     require_columns,
@@ -19,8 +18,8 @@ from polars_bayes._arguments import (
 )
 from polars_bayes._data import FrameOrSource, schema_of
 from polars_bayes._matching import listed
-from polars_bayes._plugin import Input, usable
 from polars_bayes._rows import Labelled, Rows
+from polars_bayes._usable import usable_rows
 from polars_bayes.formula import Design, Formula, expand, times
 from polars_bayes.formula.algebra import names_on_right
 from polars_bayes.formula.coding import Coding
@@ -98,13 +97,6 @@ class Computed:
         frame = pl.LazyFrame(schema={**self.dtypes, "(kept)": pl.Boolean})
         plan = frame.with_columns(self.expr.alias("(value)")).filter("(kept)").explain()
         return not plan.lstrip().startswith("FILTER")
-
-
-def usable_rows(columns: Sequence[str], options: Mapping[str, str]) -> pl.Expr:
-    """The rows with no null in any of these columns, and no zero weight or count."""
-    present = [column(name).is_not_null() for name in (*columns, *options.values())]
-    nonzero = [as_float(options[name]) != 0 for name in ("weights", "counts") if name in options]
-    return pl.all_horizontal(*present, *nonzero)
 
 
 @dataclass(frozen=True, eq=False)
@@ -203,17 +195,13 @@ class Specification:
             option: (label(value, option), names[option])
             for option, value in self.options.given().items()
         }
-        if "sigma" in names:
-            sigma = usable([Input.of(names["sigma"], "sigma", "positive")])[0]
-            name, weights = labelled.get("weights", ("sigma", pl.lit(1.0)))
-            labelled["weights"] = (name, as_float(weights) / sigma**2)
         rows = Rows(
             design,
             len(self.terms),
             weights=labelled.get("weights"),
             counts=labelled.get("counts"),
             offset=names.get("offset"),
-            for_fitting=for_fitting,
+            sigma=labelled.get("sigma"),
         )
         return frame, rows, names
 

@@ -12,7 +12,8 @@ from polars_bayes import _core, _keys
 from polars_bayes._arguments import Seed, draw_count, seed_value
 from polars_bayes._data import IntoFrame, as_source, collected
 from polars_bayes._matching import core_prior
-from polars_bayes._model import Options, usable_rows
+from polars_bayes._model import Options
+from polars_bayes._usable import usable_rows
 
 if TYPE_CHECKING:
     from polars_bayes.fit import Fit
@@ -23,12 +24,7 @@ class NewRows(NamedTuple):
     """With just the groups that the rows need; one never seen has no data."""
     keys: pl.DataFrame
     arguments: tuple[dict[str, Any], list[pl.Series], int, pl.Series | None]
-    frame: pl.DataFrame
-    """The columns that were read."""
-
-    @property
-    def height(self) -> int:
-        return self.frame.height
+    height: int
 
 
 def prepare(
@@ -51,7 +47,7 @@ def prepare(
         keys, groups = _keys.numbered(keys)
         stats = fit._groups.stats.take(_keys.positions_in(fit._groups.keys, keys, fit.by))
         model = _core.Model(stats, core_prior(fit.prior, specification.terms))
-    return NewRows(model, keys, (rows.spec, columns, frame.height, groups), frame)
+    return NewRows(model, keys, (rows.spec, columns, frame.height, groups), frame.height)
 
 
 def response_of(rows: NewRows) -> pl.Series:

@@ -14,10 +14,11 @@ from polars_bayes import _keys
 from polars_bayes._arguments import require_columns
 from polars_bayes._data import IntoFrame, as_source, batch_rows, read_ahead, resumed, with_progress
 from polars_bayes._groups import Groups
-from polars_bayes._model import Options, Specification, usable_rows
+from polars_bayes._model import Options, Specification
 from polars_bayes._queries import Query
 from polars_bayes._rows import UnseenLevelError
 from polars_bayes._sources import Eager, Partitioned, SecondPassError, Source, Stream, slices
+from polars_bayes._usable import usable_rows
 from polars_bayes.formula.learning import BASES, Learned
 
 #: How much of a stream is kept in memory, to learn levels and bases without a second pass.
@@ -164,7 +165,11 @@ def accumulate(
 
     def summarise(batch: pl.DataFrame) -> Groups:
         keys = _keys.keys_of(batch, specification.by)
-        return Groups.of(rows.spec, rows.evaluate(batch, is_usable), keys)
+        groups = Groups.of(rows.spec, rows.evaluate(batch, is_usable), keys)
+        if groups.footprint.readings:
+            return groups
+        null_columns = (name for name in needed if not batch.get_column(name).count())
+        return groups._replace(null_columns=frozenset(null_columns if batch.height else ()))
 
     loaded = len(needed) if source.height is None else 0
     size = batch_rows(loaded + rows.computed, len(rows.spec["terms"]) + 1)

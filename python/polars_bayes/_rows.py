@@ -28,7 +28,6 @@ class Rows:
         counts: Labelled | None = None,
         sigma: Labelled | None = None,
         offset: Source | None = None,
-        for_fitting: bool = True,
     ) -> None:
         self.design = design
         self.sources: list[Source] = []

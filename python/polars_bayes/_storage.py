@@ -14,6 +14,7 @@ import polars as pl
 
 from polars_bayes import _core, _keys, priors
 from polars_bayes._files import replace_file
+from polars_bayes._footprint import Footprint
 from polars_bayes._groups import Groups
 from polars_bayes._migration import from_format_1
 from polars_bayes._model import Options, Specification
@@ -23,6 +24,7 @@ FORMAT = 2
 
 _FORMAT_KEY = "polars_bayes.format"
 _MODEL_KEY = "polars_bayes.model"
+_CHECKSUM_KEY = "polars_bayes.sum"
 _CHECKSUM_MARK = b"polars-bayes-crc32:"
 _BLANK_CHECKSUM = b"00000000"
 _N, _LOG_WEIGHTS, _ORIGIN, _FACTOR, _LOW = (
@@ -80,11 +82,12 @@ def save(
         "options": options,
         "prior": prior._to_json(),
         "learned": specification.learned,
+        "footprint": groups.footprint.to_json(),
     }
     metadata = {
         _FORMAT_KEY: str(FORMAT),
         _MODEL_KEY: json.dumps(model),
-        "polars_bayes.sum": (_CHECKSUM_MARK + _BLANK_CHECKSUM).decode(),
+        _CHECKSUM_KEY: (_CHECKSUM_MARK + _BLANK_CHECKSUM).decode(),
     }
     buffer = io.BytesIO()
     _table(specification, groups).write_parquet(
@@ -131,7 +134,7 @@ def load(path: str | os.PathLike[str]) -> tuple[Specification, priors.Prior, Gro
     try:
         model = json.loads(metadata[_MODEL_KEY])
         if metadata[_FORMAT_KEY] == "1":
-            model = from_format_1(model)
+            model = from_format_1(model, metadata[_CHECKSUM_KEY])
         return _rebuilt(model, pl.read_parquet(content))
     except (*_READ_ERRORS, ValueError, TypeError, LookupError, AttributeError) as error:
         raise ValueError(f"'{path}' is not a valid saved fit: {error}") from error
@@ -163,4 +166,5 @@ def _rebuilt(
     stats = _core.Stats((width, formula.intercept), *encoded)
     if not by and stats.groups != 1:
         raise ValueError("a fit with no keys has one row")
-    return specification, prior, Groups(_keys.keys_of(table, by), stats)
+    footprint = Footprint.from_json(model["footprint"])
+    return specification, prior, Groups(_keys.keys_of(table, by), stats, footprint)

@@ -105,9 +105,10 @@ def aggregate(rows: dict[str, Input], likelihood: Likelihood) -> dict[str, Input
 
 def _as_lists(rows: dict[str, Input]) -> dict[str, Input]:
     """Each group's rows, since no streaming expression gives a stable weighted variance."""
-    is_present, lists = rows["y"].expr.is_not_null(), {}
+    leader = next((item for item in rows.values() if item.expr.meta.root_names()), rows["y"])
+    is_present, lists = leader.expr.is_not_null(), {}
     for name, item in rows.items():
-        is_full = name == "y" or item.expr.meta.is_column()
+        is_full = item is leader or item.expr.meta.is_column()
         # `when` repeats a single value down the rows.
         values = item.expr if is_full else pl.when(is_present).then(item.expr)
         lists[name] = item._replace(expr=values.implode())

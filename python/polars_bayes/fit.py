@@ -189,6 +189,7 @@ class Fit:
 
     def update(self, more: IntoFrame) -> Fit:
         """The fit of all rows so far and `more`, with the same levels and bases."""
+        self._specification.require_row_wise()
         groups = accumulate(self._specification, as_source(more, "more"))
         return Fit(self._specification, self.prior, Groups.merged([self._groups, groups], self.by))
 

@@ -128,7 +128,10 @@ def prior_setup(
 
     root = fit._groups.stats.root().reshape(p + 1, p + 1)
     triangle, rss = root[:p, :p], float(root[p, p] ** 2)
-    if rss == 0:
+    (status,) = fit.status()["status"]
+    if status == "collinear":
+        raise ValueError("some terms are collinear, as with an empty cell, so there is no g-prior")
+    if status == "exact fit":
         raise ValueError("the model fits the data exactly, so there is no noise to calibrate on")
     if not 0 <= number(k, "k") < np.inf or k + p < 2:
         raise ValueError(

@@ -24,12 +24,13 @@ from polars_bayes._arguments import (
 from polars_bayes._data import IntoFrame, as_source
 from polars_bayes._finite import Spoiled, is_undefined, refuse_undefined
 from polars_bayes._matching import INTERCEPT
-from polars_bayes._model import Options, Specification, usable_rows
+from polars_bayes._model import Options, Specification
 from polars_bayes._parameters import checked_scalar
 from polars_bayes._plugin import Input, usable
 from polars_bayes._reading import summarised
 from polars_bayes._sources import Source, Stream
 from polars_bayes._suitability import column_name, in_effect
+from polars_bayes._usable import usable_rows
 from polars_bayes.expressions import aggregate, row_inputs
 from polars_bayes.formula import quoted
 from polars_bayes.formula.variables import Numeric
@@ -230,7 +231,9 @@ def _from_means(
     spread = pl.when(size <= 1).then(0.0).otherwise(usable([inputs["sd"]])[0])
     keys = [column(name).alias(str(index)) for index, name in enumerate(by)]
     table = source.run(
-        lambda rows: rows.select(*keys, mean=mean, n=size, sd=spread).drop_nulls(list(inputs)),
+        lambda rows: rows.select(*keys, mean=mean, n=size, sd=spread).filter(
+            usable_rows(list(inputs), {})
+        ),
         [*by, y, n, sd],
     )
     distinct, targets = _keys.distinct(table.drop(list(inputs)))
