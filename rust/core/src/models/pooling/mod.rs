@@ -6,7 +6,6 @@
 
 mod counts;
 mod normal;
-mod rising;
 
 pub use counts::{learn_beta, learn_gamma};
 pub use normal::{LearnedNormal, learn_normal};
@@ -16,15 +15,16 @@ use crate::{Error, Result};
 /// With fewer groups the penalised likelihood has no maximum.
 const MIN_GROUPS: usize = 3;
 
+/// The error for data that no prior can be learned from.
 fn refuse<T>(reason: impl Into<String>) -> Result<T> {
     Err(Error::Learning(reason.into()))
 }
 
 fn require_groups(groups: usize) -> Result<()> {
-    match groups >= MIN_GROUPS {
-        true => Ok(()),
-        false => {
-            refuse(format!("it takes at least {MIN_GROUPS} groups with usable rows, got {groups}"))
-        }
+    if groups < MIN_GROUPS {
+        return refuse(format!(
+            "it takes at least {MIN_GROUPS} groups with usable rows, got {groups}"
+        ));
     }
+    Ok(())
 }

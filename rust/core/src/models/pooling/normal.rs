@@ -7,15 +7,19 @@ use super::{refuse, require_groups};
 use crate::Result;
 use crate::keys::Member;
 use crate::models::linear::{Model, Prior, Status};
-use crate::numeric::{add_scaled, dot, factor, minimise};
+use crate::numeric::minimise::{Evaluation, Reached, bfgs};
+use crate::numeric::{add_scaled, dot, factor};
 use crate::runtime::parallel;
 use crate::runtime::simd::unrolled;
 use crate::stats::Stats;
 
+/// A Normal prior for the coefficients of each group.
 pub struct LearnedNormal {
+    /// The typical value of each coefficient.
     pub mean: Vec<f64>,
     /// Row-major: the covariance between groups, plus that of the learned mean.
     pub covariance: Vec<f64>,
+    /// The sd of the noise in a row of weight 1.
     pub sigma: f64,
 }
 
@@ -260,9 +264,10 @@ fn best_root(groups: &Groups, start: f64, count: f64) -> Result<Vec<f64>> {
                 true => 2.0 * slopes[i * p + i] * step[i * p + i] - 2.0,
                 false => 2.0 * slopes[i * p + j],
             };
-            Ok((found.deviance + penalty, cells.iter().map(slope).collect()))
+            let gradient = cells.iter().map(slope).collect();
+            Ok(Evaluation { value: found.deviance + penalty, gradient })
         };
-        let (point, has_converged) = minimise::bfgs(deviance, cells.len(), 0.5 / count)?;
+        let Reached { point, has_converged } = bfgs(deviance, &vec![0.5 / count; cells.len()])?;
         base = times_transpose(p, &step_at(&point), &columns);
         if has_converged {
             return Ok(base);
