@@ -33,7 +33,9 @@ def test_the_reference_names_everything_public():
     assert [name for name in names if f"`{name}" not in reference] == []
 
 
-@pytest.mark.parametrize("module", [pb.expressions, pb.fitting, pb.summaries])
+@pytest.mark.parametrize(
+    "module", [pb.expressions.posteriors, pb.models.linear, pb.compat.bayesrules]
+)
 def test_docstring_examples(module):
     failed, attempted = doctest.testmod(module)
     assert attempted > failed == 0

@@ -192,7 +192,7 @@ def test_update_merge_and_batches_equal_one_fit(prior, by, monkeypatch):
         first.update(late[:0]).update(late.lazy()),
     ]
     assert first.n == 10_000
-    monkeypatch.setattr("polars_bayes._data.BATCH_BYTES", 100_000)
+    monkeypatch.setattr("polars_bayes._data.batches.BATCH_BYTES", 100_000)
     for candidate in [*candidates, fit(df), fit(df.lazy())]:
         for ours, theirs in zip(tables(candidate, df[-3:]), expected, strict=True):
             same(ours, theirs, atol=1e-10)

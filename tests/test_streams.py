@@ -53,8 +53,8 @@ def parameters(prior):
 @pytest.fixture
 def little_memory(monkeypatch):
     """Makes `DF` a stream too long to hold."""
-    monkeypatch.setattr("polars_bayes._data.BATCH_BYTES", 50_000)
-    monkeypatch.setattr("polars_bayes._reading.HELD_BYTES", 100_000)
+    monkeypatch.setattr("polars_bayes._data.batches.BATCH_BYTES", 50_000)
+    monkeypatch.setattr("polars_bayes._statistics.passes.HELD_BYTES", 100_000)
 
 
 @calls
@@ -168,7 +168,7 @@ def test_a_fit_with_a_progress_bar_changes_no_global_state():
 import multiprocessing, threading
 import polars as pl, polars_bayes as pb, tqdm
 
-pb._data.PROGRESS_DELAY = 0
+pb._data.batches.PROGRESS_DELAY = 0
 pb.lmb("y ~ 1", pl.LazyFrame({"y": [1.0, 2, 4]}))
 multiprocessing.set_start_method("spawn")
 names = [thread.name for thread in threading.enumerate() if "Dummy" not in thread.name]

@@ -49,8 +49,8 @@ def test_any_holder_and_row_order_give_one_fit_of_every_row(seed, monkeypatch):
 
     is_too_long = rows > 2000 and rng.random() < 0.7
     if is_too_long:
-        monkeypatch.setattr("polars_bayes._data.BATCH_BYTES", 50_000)
-        monkeypatch.setattr("polars_bayes._reading.HELD_BYTES", 100_000)
+        monkeypatch.setattr("polars_bayes._data.batches.BATCH_BYTES", 50_000)
+        monkeypatch.setattr("polars_bayes._statistics.passes.HELD_BYTES", 100_000)
     for kind, hold in HOLDERS.items():
         ordered = table.sort(rng.choice(["f", "k", "y"]), descending=bool(rng.integers(2)))
         try:

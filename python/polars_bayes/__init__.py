@@ -1,21 +1,11 @@
 """Exact Bayesian posteriors for a million groups at the cost of a `group_by`."""
 
-from polars_bayes._checks import compare_fits
-from polars_bayes._core import __version__
-from polars_bayes.aggregation import coefficients
-from polars_bayes.cluster import lmb_dask
-from polars_bayes.decisions import compare, sample
-from polars_bayes.expressions import (
-    posterior,
-    posterior_from_stats,
-    prob_above,
-    prob_below,
-    quantile,
+from polars_bayes.compat.bayesrules import (
+    summarize_beta_binomial,
+    summarize_gamma_poisson,
+    summarize_normal_normal,
 )
-from polars_bayes.fit import Fit, load
-from polars_bayes.fitting import lmb, rlmb
-from polars_bayes.formula import FormulaError
-from polars_bayes.glmbayes import (
+from polars_bayes.compat.glmbayes import (
     PriorSetup,
     dGamma,
     dIndependent_Normal_Gamma,
@@ -23,7 +13,20 @@ from polars_bayes.glmbayes import (
     dNormal_Gamma,
     prior_setup,
 )
-from polars_bayes.plots import (
+from polars_bayes.decisions.arms import compare, sample
+from polars_bayes.expressions.posteriors import (
+    posterior,
+    posterior_from_stats,
+    prob_above,
+    prob_below,
+    quantile,
+)
+from polars_bayes.expressions.regression import coefficients
+from polars_bayes.formula import FormulaError
+from polars_bayes.models.cluster import lmb_dask
+from polars_bayes.models.linear import lmb, rlmb
+from polars_bayes.models.pooling.learning import learn_prior
+from polars_bayes.plots.fits import (
     plot_arms,
     plot_beta_binomial,
     plot_coefficients,
@@ -34,8 +37,7 @@ from polars_bayes.plots import (
     plot_prior_posterior,
     plot_shrinkage,
 )
-from polars_bayes.pooling import learn_prior
-from polars_bayes.priors import (
+from polars_bayes.priors.kinds import (
     Beta,
     Flat,
     Gamma,
@@ -45,11 +47,8 @@ from polars_bayes.priors import (
     NormalGamma,
     Prior,
 )
-from polars_bayes.summaries import (
-    summarize_beta_binomial,
-    summarize_gamma_poisson,
-    summarize_normal_normal,
-)
+from polars_bayes.results.linear.checks import compare_fits
+from polars_bayes.results.linear.fit import Fit, load
 
 __all__ = [
     "Beta",

@@ -11,13 +11,13 @@ from typing import NamedTuple, TypeAlias
 
 import polars as pl
 
-from polars_bayes._arguments import column
-from polars_bayes._matching import INTERCEPT
+from polars_bayes._base.arguments import column
 from polars_bayes.formula.algebra import MAX_TERMS, Formula, too_many_terms
 from polars_bayes.formula.coding import Coding, coding_of
 from polars_bayes.formula.factors import Factor, Part
 from polars_bayes.formula.syntax import Node
 from polars_bayes.formula.variables import Compiler, Memory, Numeric
+from polars_bayes.priors.matching import INTERCEPT
 
 Source: TypeAlias = str | pl.Expr
 

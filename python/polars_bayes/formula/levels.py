@@ -7,6 +7,7 @@ from typing import Any, NamedTuple, TypeAlias
 import polars as pl
 
 from polars_bayes import _keys
+from polars_bayes._keys.alignment import is_categorical
 from polars_bayes.formula.times import SECONDS_PER_DAY, TICKS_PER_SECOND
 
 Level: TypeAlias = str | int | float | bool
@@ -35,7 +36,7 @@ class Levels(NamedTuple):
     @classmethod
     def of(cls, values: pl.Series) -> Levels:
         values = _without_decimals(values)
-        if _keys.is_categorical(values.dtype):
+        if is_categorical(values.dtype):
             return cls(values.to_list(), ["String"])
         dtype = values.dtype
         details = (getattr(dtype, name, None) for name in ("time_unit", "time_zone"))
@@ -109,7 +110,7 @@ def conformed(given: pl.Series, dtype: pl.DataType) -> pl.Series:
     """Levels as a user wrote them, for values of `dtype`; null for one that cannot be such."""
     if dtype.is_float() and given.dtype.is_numeric():
         return given.cast(dtype)
-    if _keys.is_categorical(dtype) and given.dtype.is_numeric():
+    if is_categorical(dtype) and given.dtype.is_numeric():
         return pl.Series(Levels.of(given).names(), dtype=pl.String)
     if given.dtype != pl.String:
         return given
@@ -129,7 +130,7 @@ def positions(levels: pl.Series, values: pl.Series) -> pl.Series:
         values = values.cast(pl.UInt8)
     elif levels.dtype == pl.String and values.dtype.is_temporal():
         return _positions_among_texts(levels, values)
-    elif levels.dtype.is_temporal() and _keys.is_categorical(values.dtype):
+    elif levels.dtype.is_temporal() and is_categorical(values.dtype):
         values = _as_times(values, levels.dtype)
     return _keys.positions_in(levels.to_frame("0"), values.to_frame("0"), ["level"])
 

@@ -16,7 +16,7 @@ from typing import NamedTuple, TypeAlias
 import numpy as np
 import polars as pl
 
-from polars_bayes._queries import Query
+from polars_bayes._data.queries import Query
 
 #: Runs a query on each partition of the data, and stacks the results.
 Scan: TypeAlias = Callable[[Query], pl.DataFrame]

@@ -9,7 +9,7 @@ from collections.abc import Iterator, Sequence
 
 import polars as pl
 
-from polars_bayes._arguments import column, require_numeric
+from polars_bayes._base.arguments import column, require_numeric
 from polars_bayes.formula.moments import Scan
 
 #: What programs write for a missing number, in lower case.

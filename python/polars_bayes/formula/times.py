@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import polars as pl
 
-from polars_bayes._arguments import column
+from polars_bayes._base.arguments import column
 
 DATE, DATETIME, ZONED, DURATION = "Date", "Datetime", "Datetime with a time zone", "Duration"
 TICKS_PER_SECOND = {"ms": 10**3, "us": 10**6, "ns": 10**9}

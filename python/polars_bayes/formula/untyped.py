@@ -11,7 +11,7 @@ import functools
 import polars as pl
 import polars.selectors as cs
 
-from polars_bayes._plugin import Input, usable
+from polars_bayes._base.plugin import Input, usable
 from polars_bayes.formula import times
 
 _SELECTORS = {pl.Date: cs.date, pl.Datetime: cs.datetime, pl.Duration: cs.duration}

@@ -1,0 +1,1 @@
+"""What every layer needs: arguments, columns, messages, files and calls into the plugin."""

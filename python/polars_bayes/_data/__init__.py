@@ -1,0 +1,1 @@
+"""Data as users hold it, behind one way of reading: the `Source`."""

@@ -1,0 +1,172 @@
+"""One schema for partitions that differ, as empty ones and those read from CSV files do."""
+
+from __future__ import annotations
+
+import heapq
+import itertools
+import os
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from graphlib import CycleError, TopologicalSorter
+from typing import Any, NamedTuple, TypeAlias
+
+import polars as pl
+
+from polars_bayes._base.arguments import column, require_columns
+from polars_bayes._data.opening import as_source
+from polars_bayes._data.sources import Eager, Source, Stream
+from polars_bayes._keys.alignment import is_categorical
+
+_ARGUMENT = "each partition"
+
+#: The rows that are searched for a value before all are.
+_FIRST_ROWS = 1000
+
+_TIME_UNITS = ("ms", "us", "ns")
+
+
+class Column(NamedTuple):
+    """What one partition, or all, can say of a column."""
+
+    dtype: pl.DataType
+    categories: pl.Series | None
+    is_blank: bool
+    """With no value but null, its dtype was only some reader's guess."""
+
+    @property
+    def is_widest(self) -> bool:
+        """Whether no other partition could call for a wider dtype."""
+        return (
+            self.dtype in (pl.Float64, pl.String) and self.categories is None and not self.is_blank
+        )
+
+
+#: Every column of a partition, with what is known of it if it has been examined.
+Description: TypeAlias = dict[str, Column | None]
+
+
+def _opened(partition: Any, names: Collection[str] | None) -> Source:
+    """A partition whose columns `names`, or all, can be read more than once."""
+    if isinstance(partition, str | os.PathLike):
+        partition = pl.scan_parquet(os.fspath(partition), glob=False)
+    source = as_source(partition, _ARGUMENT)
+    if not isinstance(source, Stream):
+        return source
+    held = Eager(source.collect(_present(names, source)), _ARGUMENT)
+    held.categories = source.categories
+    return held
+
+
+def _present(names: Collection[str] | None, source: Source) -> list[str]:
+    return [name for name in source.schema if names is None or name in names]
+
+
+def _blank(source: Source, names: Sequence[str]) -> Sequence[str]:
+    """Those of the columns that hold nothing but nulls."""
+
+    def blank_within(rows: int | None, names: Sequence[str]) -> Sequence[str]:
+        if not names:
+            return names
+        checks = [column(name).is_null().all() for name in names]
+        found = source.run(lambda frame: frame.slice(0, rows).select(checks), names)
+        return list(itertools.compress(names, found.row(0)))
+
+    return blank_within(None, blank_within(_FIRST_ROWS, names))
+
+
+def described(partition: Any, names: Collection[str] | None) -> Description:
+    """Examines the columns `names`, or all of them."""
+    source = _opened(partition, names)
+    columns: Description = dict.fromkeys(source.schema)
+    wanted = _present(names, source)
+    blank = _blank(source, wanted)
+    for name in wanted:
+        columns[name] = Column(source.schema[name], source.categories.get(name), name in blank)
+    return columns
+
+
+def agreed(name: str, partitions: Sequence[Description]) -> Column:
+    """What holds of a column for all partitions, whatever their order."""
+    columns = [own for partition in partitions if (own := partition.get(name))]
+    columns = [own for own in columns if not own.is_blank] or columns
+    dtype = _widest([own.dtype for own in columns])
+    if dtype is None and not columns[0].is_blank:
+        raise _differing(name, [own.dtype for own in columns])
+    dtype = pl.Null() if dtype is None else dtype
+    orders = [own.categories for own in columns if own.categories is not None]
+    if isinstance(dtype, pl.Enum):
+        return Column(dtype, dtype.categories, columns[0].is_blank)
+    if len(orders) < len(columns) or is_categorical(dtype):
+        return Column(dtype, None, columns[0].is_blank)
+    order = _merged_order([order.cast(dtype) for order in orders])
+    return Column(dtype, order, columns[0].is_blank)
+
+
+def _widest(dtypes: Sequence[pl.DataType]) -> pl.DataType | None:
+    """The dtype that holds the values of all these, if they are of one kind."""
+    if all(dtype == dtypes[0] for dtype in dtypes):
+        return dtypes[0]
+    if len(enums := [x for x in dtypes if isinstance(x, pl.Enum)]) == len(dtypes):
+        return pl.Enum(_merged_order([enum.categories for enum in enums]))
+    if all(map(is_categorical, dtypes)):
+        return pl.String()
+    if all(dtype.is_numeric() or dtype == pl.Boolean for dtype in dtypes):
+        frames = [pl.DataFrame(schema={"x": dtype}) for dtype in sorted(set(dtypes), key=str)]
+        return pl.concat(frames, how="vertical_relaxed").dtypes[0]
+    timed = [dtype for dtype in dtypes if isinstance(dtype, pl.Datetime | pl.Duration)]
+    kinds = {(type(dtype), getattr(dtype, "time_zone", None)) for dtype in timed}
+    if len(timed) == len(dtypes) and len(kinds) == 1:
+        return max(timed, key=lambda dtype: _TIME_UNITS.index(dtype.time_unit))
+    return None
+
+
+def _merged_order(orders: Sequence[pl.Series]) -> pl.Series:
+    """All categories, in an order that keeps that of each partition. Where none does, sorted."""
+    if all(order.equals(orders[0]) for order in orders):
+        return orders[0]
+    union = pl.concat(orders).unique().sort()
+    sorter = TopologicalSorter[int](dict.fromkeys(range(len(union)), ()))
+    for order in orders:
+        for earlier, later in itertools.pairwise(union.search_sorted(order)):
+            sorter.add(later, earlier)
+    try:
+        sorter.prepare()
+    except CycleError:
+        return union
+    ready: list[int] = []
+    ranks = []
+    while sorter.is_active():
+        for rank in sorter.get_ready():
+            heapq.heappush(ready, rank)
+        ranks.append(heapq.heappop(ready))
+        sorter.done(ranks[-1])
+    return union.gather(ranks)
+
+
+def conformed(partition: Any, dtypes: Mapping[str, pl.DataType], keys: Collection[str]) -> Source:
+    """A partition with these columns in the agreed `dtypes`, wherever those hold its values.
+
+    Numeric `keys` stay as they are, since widening could make two of them equal.
+    """
+    source = _opened(partition, dtypes)
+    if not source.schema:
+        return Eager(pl.DataFrame(schema=dict(dtypes)), _ARGUMENT)
+    require_columns(dtypes, source.schema)
+    for name, dtype in dtypes.items():
+        if (own := source.schema[name]) == dtype:
+            continue
+        widest = _widest([own, dtype])
+        are_numeric_keys = name in keys and own.is_numeric() and dtype.is_numeric()
+        if is_categorical(own) and is_categorical(dtype):
+            source = source.with_columns(column(name).cast(pl.String).cast(dtype))
+        elif widest == dtype and not are_numeric_keys:
+            source = source.with_columns(column(name).cast(dtype))
+        elif _blank(source, [name]):
+            source = source.with_columns(pl.lit(None, dtype).alias(name))
+        elif widest is None:
+            raise _differing(name, [own, dtype])
+    return source
+
+
+def _differing(name: str, dtypes: Iterable[pl.DataType]) -> TypeError:
+    listed = " and ".join(sorted(set(map(str, dtypes))))
+    return TypeError(f"the partitions hold column '{name}' as {listed}; cast it to one type")

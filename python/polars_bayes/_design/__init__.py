@@ -1,0 +1,1 @@
+"""A model's specification, and how it turns a frame into the rows that the core reads."""

@@ -1,0 +1,1 @@
+"""The linear model's sufficient statistics, gathered from a source in few passes."""

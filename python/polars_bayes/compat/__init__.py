@@ -1,0 +1,1 @@
+"""The names and arguments of the R packages glmbayes and bayesrules."""

@@ -1,0 +1,1 @@
+"""Partial pooling: a prior learned across the groups that it will then serve."""

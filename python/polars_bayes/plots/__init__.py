@@ -1,0 +1,1 @@
+"""Altair charts. They need the `plot` extra, and hold only the points that they draw."""

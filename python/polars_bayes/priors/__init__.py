@@ -1,0 +1,1 @@
+"""Priors, the likelihoods that they go with, and how they line up with a model's terms."""
