@@ -205,7 +205,7 @@ def cause(error):
 def test_an_accident_is_not_a_refusal():
     fit = pb.lmb("y ~ 1", {"y": [1, 2, 4]})
     assert isinstance(outcome(lambda: fit.summary(level=2)), ValueError)
-    for accident in (lambda: int("x"), lambda: pb._base.arguments.require_columns(None, [])):
+    for accident in (lambda: int("x"), lambda: pb._base.columns.require_columns(None, [])):
         with pytest.raises(AssertionError):
             outcome(accident)
 

@@ -29,7 +29,7 @@ def test_links_lead_somewhere(page):
 
 def test_the_reference_names_everything_public():
     reference = (ROOT / "docs" / "api.md").read_text(encoding="utf-8")
-    names = [name for name in (*pb.__all__, *vars(pb.Fit)) if not name.startswith("_")]
+    names = [name for name in (*pb.__all__, *dir(pb.Fit)) if not name.startswith("_")]
     assert [name for name in names if f"`{name}" not in reference] == []
 
 

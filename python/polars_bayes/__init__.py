@@ -1,42 +1,27 @@
 """Exact Bayesian posteriors for a million groups at the cost of a `group_by`."""
 
+from polars_bayes._native import __version__
 from polars_bayes.compat.bayesrules import (
     summarize_beta_binomial,
     summarize_gamma_poisson,
     summarize_normal_normal,
 )
-from polars_bayes.compat.glmbayes import (
-    PriorSetup,
-    dGamma,
-    dIndependent_Normal_Gamma,
-    dNormal,
-    dNormal_Gamma,
-    prior_setup,
-)
-from polars_bayes.decisions.arms import compare, sample
-from polars_bayes.expressions.posteriors import (
-    posterior,
-    posterior_from_stats,
-    prob_above,
-    prob_below,
-    quantile,
-)
+from polars_bayes.compat.glmbayes import dGamma, dIndependent_Normal_Gamma, dNormal, dNormal_Gamma
+from polars_bayes.compat.prior_setup import PriorSetup, prior_setup
+from polars_bayes.decisions.arms import compare
+from polars_bayes.decisions.sampling import sample
+from polars_bayes.expressions.posteriors import posterior, posterior_from_stats
+from polars_bayes.expressions.queries import prob_above, prob_below, quantile
 from polars_bayes.expressions.regression import coefficients
 from polars_bayes.formula import FormulaError
 from polars_bayes.models.cluster import lmb_dask
 from polars_bayes.models.linear import lmb, rlmb
 from polars_bayes.models.pooling.learning import learn_prior
-from polars_bayes.plots.fits import (
-    plot_arms,
-    plot_beta_binomial,
-    plot_coefficients,
-    plot_gamma_poisson,
-    plot_groups,
-    plot_normal_normal,
-    plot_predictive_check,
-    plot_prior_posterior,
-    plot_shrinkage,
-)
+from polars_bayes.plots.fits import plot_coefficients, plot_groups, plot_prior_posterior
+from polars_bayes.plots.posteriors import plot_arms, plot_shrinkage
+from polars_bayes.plots.predictive import plot_predictive_check
+from polars_bayes.plots.updates import plot_beta_binomial, plot_gamma_poisson, plot_normal_normal
+from polars_bayes.priors.base import Prior
 from polars_bayes.priors.kinds import (
     Beta,
     Flat,
@@ -45,9 +30,8 @@ from polars_bayes.priors.kinds import (
     KnownCoefficients,
     Normal,
     NormalGamma,
-    Prior,
 )
-from polars_bayes.results.linear.checks import compare_fits
+from polars_bayes.results.comparison import compare_fits
 from polars_bayes.results.linear.fit import Fit, load
 
 __all__ = [

@@ -3,16 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from pathlib import Path
 from typing import Any, Literal, NamedTuple, TypeAlias
 
 import polars as pl
 from polars.plugins import register_plugin_function
 
-from polars_bayes import _core
-from polars_bayes._base.arguments import IntoValue, expression, label
+from polars_bayes import _native
+from polars_bayes._base.columns import IntoValue, expression, label
 
-_LIBRARY = Path(_core.__file__).resolve()
 _NULL = pl.lit(None)
 
 Domain: TypeAlias = Literal["real", "positive", "non_negative", "whole", "binary", "proportion"]
@@ -49,7 +47,7 @@ class Input(NamedTuple):
 
 def call(function: str, arguments: Sequence[pl.Expr], **kwargs: Any) -> pl.Expr:
     return register_plugin_function(
-        plugin_path=_LIBRARY,
+        plugin_path=_native.LIBRARY,
         function_name=function,
         args=arguments,
         kwargs=kwargs,
@@ -85,19 +83,3 @@ def usable(inputs: Sequence[Input], others: str = "multipliers") -> list[pl.Expr
         # Only the dtype can be wrong, and that is checked when the plugin is asked for its own.
         return [first.expr.cast(pl.dtype_of(exprs[0]), strict=False)]
     return exprs
-
-
-def add_parameter(
-    inputs: list[Input],
-    name: str,
-    index: int,
-    value: IntoValue,
-    *,
-    per_group: bool,
-    argument: str | None = None,
-) -> dict[str, Any]:
-    """Appends a prior parameter that comes from columns to `inputs`, and describes where it is."""
-    source, first = Input.of(value, argument or f"the prior's {name}"), len(inputs)
-    ends = [source.expr.nan_min(), source.expr.nan_max()] if per_group else [source.expr]
-    inputs.extend(Input(end, source.label, is_measure=True) for end in ends)
-    return {"name": name, "index": index, "label": source.label, "inputs": (first, len(inputs) - 1)}

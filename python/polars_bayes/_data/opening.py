@@ -8,7 +8,7 @@ from typing import Any, Protocol, TypeAlias, TypeVar
 
 import polars as pl
 
-from polars_bayes._base.arguments import column
+from polars_bayes._base.columns import column
 from polars_bayes._data import batches
 from polars_bayes._data.batches import read_ahead, resumed
 from polars_bayes._data.foreign import ArrowTable, MappingTable, PandasTable, is_from

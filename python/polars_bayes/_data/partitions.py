@@ -11,17 +11,15 @@ from typing import Any, NamedTuple, TypeAlias
 
 import polars as pl
 
-from polars_bayes._base.arguments import column, require_columns
+from polars_bayes._base.columns import column, require_columns
+from polars_bayes._base.dtypes import TICKS_PER_SECOND, is_categorical, is_number, supertype
 from polars_bayes._data.opening import as_source
 from polars_bayes._data.sources import Eager, Source, Stream
-from polars_bayes._keys.alignment import is_categorical
 
 _ARGUMENT = "each partition"
 
 #: The rows that are searched for a value before all are.
 _FIRST_ROWS = 1000
-
-_TIME_UNITS = ("ms", "us", "ns")
 
 
 class Column(NamedTuple):
@@ -105,17 +103,17 @@ def _widest(dtypes: Sequence[pl.DataType]) -> pl.DataType | None:
     """The dtype that holds the values of all these, if they are of one kind."""
     if all(dtype == dtypes[0] for dtype in dtypes):
         return dtypes[0]
-    if len(enums := [x for x in dtypes if isinstance(x, pl.Enum)]) == len(dtypes):
+    enums = [dtype for dtype in dtypes if isinstance(dtype, pl.Enum)]
+    if len(enums) == len(dtypes):
         return pl.Enum(_merged_order([enum.categories for enum in enums]))
     if all(map(is_categorical, dtypes)):
         return pl.String()
-    if all(dtype.is_numeric() or dtype == pl.Boolean for dtype in dtypes):
-        frames = [pl.DataFrame(schema={"x": dtype}) for dtype in sorted(set(dtypes), key=str)]
-        return pl.concat(frames, how="vertical_relaxed").dtypes[0]
+    if all(map(is_number, dtypes)):
+        return supertype(sorted(set(dtypes), key=str))
     timed = [dtype for dtype in dtypes if isinstance(dtype, pl.Datetime | pl.Duration)]
     kinds = {(type(dtype), getattr(dtype, "time_zone", None)) for dtype in timed}
     if len(timed) == len(dtypes) and len(kinds) == 1:
-        return max(timed, key=lambda dtype: _TIME_UNITS.index(dtype.time_unit))
+        return max(timed, key=lambda dtype: TICKS_PER_SECOND[dtype.time_unit])
     return None
 
 

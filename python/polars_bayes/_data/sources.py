@@ -10,7 +10,7 @@ from typing import Any, TypeAlias, TypeVar
 
 import polars as pl
 
-from polars_bayes._base.arguments import column, require_columns
+from polars_bayes._base.columns import column, require_columns
 from polars_bayes._data.foreign import Table
 from polars_bayes._data.queries import Batches, Query, batches_of, result_of
 

@@ -67,11 +67,11 @@ class Footprint(NamedTuple):
         are_alike = (ours.rows, ours.dropped) == (theirs.rows, theirs.dropped)
         return ours != theirs if are_alike else ours.responses != theirs.responses
 
-    def to_json(self) -> dict[str, Any]:
+    def to_record(self) -> dict[str, Any]:
         checksums = self.checksums and self.checksums._asdict()
         return {"readings": sorted(self.readings), "checksums": checksums}
 
     @classmethod
-    def from_json(cls, value: Mapping[str, Any]) -> Footprint:
+    def from_record(cls, value: Mapping[str, Any]) -> Footprint:
         checksums = value["checksums"]
         return cls(frozenset(value["readings"]), checksums and Checksums(**checksums))

@@ -2,22 +2,27 @@
 
 from __future__ import annotations
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import polars as pl
 
-from polars_bayes.formula.design import Design, Source, as_float
+from polars_bayes._base.columns import IntoColumn, as_float
+from polars_bayes.formula.design import Design
 
-#: A column with what errors call it.
-Labelled = tuple[str, Source]
+
+class Labelled(NamedTuple):
+    """A column with what errors call it."""
+
+    label: str
+    values: IntoColumn
 
 
 class UnseenLevelError(ValueError):
-    pass
+    """A row has a level of a factor that the model has no column for."""
 
 
 class Rows:
-    """`sources` are plain column names and expressions; `spec` refers to them by position."""
+    """`inputs` are plain column names and expressions; `spec` refers to them by position."""
 
     def __init__(
         self,
@@ -27,17 +32,15 @@ class Rows:
         weights: Labelled | None = None,
         counts: Labelled | None = None,
         sigma: Labelled | None = None,
-        offset: Source | None = None,
+        offset: IntoColumn | None = None,
     ) -> None:
         self.design = design
-        self.sources: list[Source] = []
+        self.inputs: list[IntoColumn] = []
         self._places: dict[int, int] = {}
-        offsets = [source for source in (design.offset, offset) if source is not None]
-        offset = (
-            as_float(offsets[0]) + as_float(offsets[1])
-            if len(offsets) == 2
-            else next(iter(offsets), None)
-        )
+        if offset is None:
+            offset = design.offset
+        elif design.offset is not None:
+            offset = as_float(design.offset) + as_float(offset)
         self.spec: dict[str, Any] = {
             "width": width,
             "intercept": design.formula.intercept,
@@ -46,30 +49,34 @@ class Rows:
                 (self._add(x), self._add(cells), places) for x, cells, places in design.entries()
             ],
             "offset": self._add(offset),
-            "weights": weights and (weights[0], self._add(weights[1])),
-            "counts": counts and (counts[0], self._add(counts[1])),
-            "sigma": sigma and (sigma[0], self._add(sigma[1])),
+            "weights": self._add_labelled(weights),
+            "counts": self._add_labelled(counts),
+            "sigma": self._add_labelled(sigma),
         }
 
-    def _add(self, source: Source | None) -> int | None:
-        if source is None:
+    def _add(self, value: IntoColumn | None) -> int | None:
+        if value is None:
             return None
-        if id(source) not in self._places:
-            self._places[id(source)] = len(self.sources)
-            self.sources.append(source)
-        return self._places[id(source)]
+        if id(value) not in self._places:
+            self._places[id(value)] = len(self.inputs)
+            self.inputs.append(value)
+        return self._places[id(value)]
+
+    def _add_labelled(self, column: Labelled | None) -> tuple[str, int | None] | None:
+        return None if column is None else (column.label, self._add(column.values))
 
     @property
     def computed(self) -> int:
-        return sum(not isinstance(source, str) for source in self.sources)
+        """How many of the inputs take memory of their own."""
+        return sum(not isinstance(value, str) for value in self.inputs)
 
     def evaluate(self, frame: pl.DataFrame, usable: pl.Expr | None = None) -> list[pl.Series]:
-        """The sources as Series. A level never seen is an error, unless its row is not `usable`."""
-        exprs = {str(i): x for i, x in enumerate(self.sources) if not isinstance(x, str)}
+        """The inputs as Series. A level never seen is an error, unless its row is not `usable`."""
+        exprs = {str(i): x for i, x in enumerate(self.inputs) if not isinstance(x, str)}
         computed = frame.select(**exprs) if exprs else frame
         columns = [
-            frame.get_column(source) if isinstance(source, str) else computed.get_column(str(index))
-            for index, source in enumerate(self.sources)
+            frame.get_column(value) if isinstance(value, str) else computed.get_column(str(index))
+            for index, value in enumerate(self.inputs)
         ]
         cells = [columns[index] for _, index, _ in self.spec["terms"] if index is not None]
         if any(series.has_nulls() for series in cells):

@@ -9,14 +9,14 @@ from typing import Any, NamedTuple
 
 import polars as pl
 
-from polars_bayes._base.arguments import IntoColumn, expression, label, require_columns, suggestion
+from polars_bayes._base.columns import IntoColumn, as_float, expression, label, require_columns
+from polars_bayes._base.messages import listed, suggestion
 from polars_bayes._data.opening import FrameOrSource, schema_of
 from polars_bayes._design.rows import Labelled, Rows
 from polars_bayes._design.usable import usable_rows
 from polars_bayes.formula import Design, Formula, expand, times
 from polars_bayes.formula.algebra import names_on_right
 from polars_bayes.formula.coding import Coding
-from polars_bayes.formula.design import as_float
 from polars_bayes.formula.learning import (
     Guessed,
     Learned,
@@ -27,7 +27,6 @@ from polars_bayes.formula.learning import (
 from polars_bayes.formula.moments import Scan
 from polars_bayes.formula.numbers_as_text import explaining_text, require_numbers
 from polars_bayes.formula.variables import Compiler
-from polars_bayes.priors.matching import listed
 
 
 class Options(NamedTuple):
@@ -185,8 +184,8 @@ class Specification:
             has_response=has_response,
         )
         frame, names = self.options.attach(frame)
-        labelled: dict[str, Labelled] = {
-            option: (label(value, option), names[option])
+        labelled = {
+            option: Labelled(label(value, option), names[option])
             for option, value in self.options.given().items()
         }
         rows = Rows(

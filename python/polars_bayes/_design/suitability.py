@@ -7,11 +7,12 @@ from typing import Any
 
 import polars as pl
 
+from polars_bayes._base.columns import column_name
 from polars_bayes.formula import Formula, expand, quoted
 from polars_bayes.formula.learning import Learned
 from polars_bayes.formula.levels import Levels
-from polars_bayes.priors.kinds import Prior, Training
-from polars_bayes.priors.matching import likelihood_of, unsuited
+from polars_bayes.priors.base import Prior, Training, likelihood_of, training_of
+from polars_bayes.priors.matching import unsuited
 
 #: The options that change what a prior's numbers mean, and how. Repeats and trials do not.
 _UNITS = {
@@ -25,16 +26,11 @@ def in_effect(options: Mapping[str, object]) -> dict[str, str | None]:
     """The options that do anything, each with its column if it is just a column."""
     found = {}
     for name, value in options.items():
-        is_neutral = isinstance(value, int | float) and value == (0 if name == "offset" else 1)
+        neutral = 0 if name == "offset" else 1
+        is_neutral = isinstance(value, int | float) and value == neutral
         if value is not None and not is_neutral:
             found[name] = column_name(value)
     return found
-
-
-def column_name(value: object) -> str | None:
-    if isinstance(value, pl.Expr) and value.meta.is_column():
-        return value.meta.output_name()
-    return value if isinstance(value, str) else None
 
 
 def inherited_basis(
@@ -48,7 +44,7 @@ def inherited_basis(
     The terms are checked later, once they are known, by `matched`.
     """
     likelihood_of(prior)
-    if (training := prior._training) is None:
+    if (training := training_of(prior)) is None:
         return None
     # What `.` stands for has no bearing on the response or the offsets.
     expanded = expand(formula, ["(others)"])
@@ -70,7 +66,7 @@ def inherited_basis(
 
 def require_suited(prior: Prior, y: object, options: Mapping[str, object]) -> None:
     """Refuses a learned prior that does not suit the posterior of one column."""
-    if (training := prior._training) is None:
+    if (training := training_of(prior)) is None:
         return
     if (name := column_name(y)) and training.response not in (None, quoted(name)):
         _require_same_response(prior, training, expand(f"{quoted(name)} ~ 1"))
@@ -79,7 +75,7 @@ def require_suited(prior: Prior, y: object, options: Mapping[str, object]) -> No
 
 def require_suited_to_table(prior: Prior, n: object) -> None:
     """Refuses a learned prior that does not suit a table of means, each of `n` rows."""
-    if (training := prior._training) is None or prior.likelihood.size is not None:
+    if (training := training_of(prior)) is None or not prior.likelihood.is_normal:
         return
     used = in_effect({"n": n})
     if "se" in training.options and used:
@@ -109,8 +105,9 @@ def _require_same_response(prior: Prior, training: Training, formula: Formula) -
 def _require_same_units(prior: Prior, training: Training, used: Mapping[str, str | None]) -> None:
     learned = training.options
     # The mean of n rows is a row of weight n, so one column may serve as either.
-    sizes = [options.get("weights", options.get("n")) for options in (learned, used)]
-    has_same_sizes = sizes[0] is not None and sizes[0] == sizes[1]
+    learned_sizes = learned.get("weights", learned.get("n"))
+    used_sizes = used.get("weights", used.get("n"))
+    has_same_sizes = learned_sizes is not None and learned_sizes == used_sizes
     reasons = dict(_UNITS)
     if has_same_sizes:
         del reasons["weights"]

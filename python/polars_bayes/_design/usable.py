@@ -6,8 +6,8 @@ from collections.abc import Mapping, Sequence
 
 import polars as pl
 
-from polars_bayes import _core
-from polars_bayes._base.arguments import column
+from polars_bayes import _native
+from polars_bayes._base.columns import column
 
 _MULTIPLIERS = ("weights", "counts")
 
@@ -22,7 +22,7 @@ def usable_rows(columns: Sequence[str], options: Mapping[str, str]) -> pl.Expr:
     multipliers = [column(options[name]) for name in _MULTIPLIERS if name in options]
 
     def decide(series: Sequence[pl.Series]) -> pl.Series:
-        return _core.usable_rows(list(series[: len(others)]), list(series[len(others) :]))
+        return _native.usable_rows(list(series[: len(others)]), list(series[len(others) :]))
 
     if not others:
         return pl.lit(True)

@@ -1,19 +1,15 @@
 """Group keys. Inside the package their columns are named by position, so that any name is safe."""
 
+from polars_bayes._keys.encoding import for_core, for_streams, is_in_order
+from polars_bayes._keys.labelling import cycled, require_no_clash, with_keys
 from polars_bayes._keys.numbering import (
-    cycled,
     distinct,
-    for_core,
-    for_streams,
     gathered,
-    is_in_order,
     keys_of,
     numbered,
     positions_in,
     ranks,
-    require_no_clash,
     stacked,
-    with_keys,
 )
 
 __all__ = [

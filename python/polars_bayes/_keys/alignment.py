@@ -6,15 +6,12 @@ from typing import TypeAlias
 
 import polars as pl
 
+from polars_bayes._base.dtypes import is_categorical, is_number, nanoseconds_per_tick, supertype
+
 Pair: TypeAlias = tuple[pl.Series, pl.Series]
 
 #: Below these sizes a float names one integer, and every integer has a float of its own.
 _WHOLE_LIMITS: dict[type, int] = {pl.Float16: 2**11, pl.Float32: 2**24, pl.Float64: 2**53}
-_NANOSECONDS = {"ms": 10**6, "us": 10**3, "ns": 1}
-
-
-def is_categorical(dtype: pl.DataType) -> bool:
-    return dtype in (pl.String, pl.Categorical, pl.Enum)
 
 
 def aligned(ours: pl.Series, theirs: pl.Series, name: str) -> Pair:
@@ -53,7 +50,8 @@ def comparable(known: pl.Series, new: pl.Series, name: str) -> list[Pair]:
         return [(known, new)]
     if is_categorical(known.dtype) and is_categorical(new.dtype) and len(new) > len(known):
         # Converting the shorter column is cheaper.
-        return [_texts(new, known)[::-1]]
+        new, known = _texts(new, known)
+        return [(known, new)]
     if known.dtype.is_float() and new.dtype.is_float():
         rounded = new.cast(known.dtype)
         if _is_narrower(known, new) and not _is_out_of_range(new, rounded).any():
@@ -76,7 +74,7 @@ def _are_exact_kinds(ours: pl.Series, theirs: pl.Series, name: str) -> bool:
     dtypes = (ours.dtype, theirs.dtype)
     if all(dtype in (pl.Date, pl.Datetime) for dtype in dtypes):
         return len({getattr(dtype, "time_zone", None) is None for dtype in dtypes}) == 1
-    if not all(dtype.is_numeric() or dtype == pl.Boolean for dtype in dtypes):
+    if not all(map(is_number, dtypes)):
         return all(dtype == pl.Duration for dtype in dtypes)
     for floats in (own for own in (ours, theirs) if own.dtype.is_float()):
         is_vague = floats.is_finite() & (floats.abs() >= _WHOLE_LIMITS[type(floats.dtype)])
@@ -93,8 +91,7 @@ def _candidates(ours: pl.Series, theirs: pl.Series) -> list[pl.DataType]:
     if ours.dtype.is_temporal():
         return [ours.dtype, theirs.dtype]
     if ours.dtype.is_integer() and theirs.dtype.is_integer():
-        empty = [own.clear().to_frame("") for own in (ours, theirs)]
-        return [pl.concat(empty, how="vertical_relaxed").dtypes[0], pl.Int128()]
+        return [supertype([ours.dtype, theirs.dtype]), pl.Int128()]
     own = sorted([ours.dtype, theirs.dtype], key=lambda dtype: dtype.is_float())
     return [*own, pl.Int64(), pl.Float64()]
 
@@ -116,13 +113,11 @@ def _converted_times(times: pl.Series, dtype: pl.DataType) -> pl.Series:
     """
 
     def tick(dtype: pl.DataType) -> pl.Series:
-        nanoseconds = _NANOSECONDS.get(getattr(dtype, "time_unit", ""), 86_400 * 10**9)
-        return pl.Series([nanoseconds], dtype=pl.Int128)
+        return pl.Series([nanoseconds_per_tick(dtype)], dtype=pl.Int128)
 
     nanoseconds = times.to_physical().cast(pl.Int128) * tick(times.dtype)
-    ticks = (nanoseconds // tick(dtype)).cast(
-        pl.Int32 if dtype == pl.Date else pl.Int64, strict=False
-    )
+    stored = pl.Int32 if dtype == pl.Date else pl.Int64
+    ticks = (nanoseconds // tick(dtype)).cast(stored, strict=False)
     return _where(ticks * tick(dtype) == nanoseconds, ticks).cast(dtype)
 
 

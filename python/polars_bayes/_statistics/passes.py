@@ -11,7 +11,7 @@ from typing import Any
 import polars as pl
 
 from polars_bayes import _keys
-from polars_bayes._base.arguments import require_columns
+from polars_bayes._base.columns import require_columns
 from polars_bayes._data.batches import batch_rows, read_ahead, resumed, with_progress
 from polars_bayes._data.opening import IntoFrame, as_source
 from polars_bayes._data.queries import Query

@@ -6,10 +6,11 @@ from typing import NamedTuple
 
 import polars as pl
 
-from polars_bayes._base.arguments import number
-from polars_bayes.expressions.posteriors import posterior_from_stats, query
-from polars_bayes.priors.kinds import Beta, Gamma, Normal, Prior
-from polars_bayes.priors.parameters import checked_scalar
+from polars_bayes.expressions.posteriors import posterior_from_stats
+from polars_bayes.expressions.queries import mode
+from polars_bayes.priors.base import Prior
+from polars_bayes.priors.kinds import Beta, Gamma, Normal
+from polars_bayes.priors.parameters import checked_number
 
 
 class Update(NamedTuple):
@@ -24,18 +25,16 @@ class Update(NamedTuple):
 
     def posteriors(self, prior: Prior | None = None) -> pl.DataFrame:
         """`model` and `posterior`: a row for the prior, and with data one for the posterior."""
-        sizes = [0.0] if self.n is None else [0.0, self.n]
-        rows = pl.DataFrame({"model": ["prior", "posterior"][: len(sizes)], "n": sizes})
+        sizes = {"prior": 0.0}
+        if self.n is not None:
+            sizes["posterior"] = self.n
+        rows = pl.DataFrame({"model": list(sizes), "n": list(sizes.values())})
         return rows.select(
             "model", posterior_from_stats(prior or self.prior, n="n", mean=self.mean)
         )
 
     def table(self) -> pl.DataFrame:
-        rows = (
-            self.posteriors()
-            .with_columns(mode=query("posterior", "mode", 0, ""))
-            .unnest("posterior")
-        )
+        rows = self.posteriors().with_columns(mode=mode("posterior")).unnest("posterior")
         own = [name for name in self.prior.parameters if name not in ("mean", "sd", "sigma")]
         return rows.select("model", *own, "mean", "mode", (pl.col("sd") ** 2).alias("var"), "sd")
 
@@ -48,8 +47,8 @@ def _data(
         return None, 0.0
     if value is None or n is None:
         raise ValueError(f"give both {argument} and n, or neither")
-    value = number(checked_scalar(value, argument, positive=False), argument)
-    size = number(checked_scalar(n, "n", positive=False), "n")
+    value = checked_number(value, argument, positive=False)
+    size = checked_number(n, "n", positive=False)
     if size < 0:
         raise ValueError(f"n must be zero or more, got {n}")
     if is_total and (value < 0 or (value > 0 and size == 0)):
@@ -75,9 +74,9 @@ def beta_binomial(alpha: float, beta: float, y: float | None, n: float | None) -
 
 
 def gamma_poisson(shape: float, rate: float, sum_y: float | None, n: float | None) -> Update:
-    return Update(
-        Gamma(shape, rate), *_data(sum_y, "sum_y", n, is_total=True), Gamma(1, 1e-300), "rate"
-    )
+    prior = Gamma(shape, rate)
+    size, average = _data(sum_y, "sum_y", n, is_total=True)
+    return Update(prior, size, average, Gamma(1, 1e-300), "rate")
 
 
 def summarize_normal_normal(

@@ -1,4 +1,4 @@
-"""Posteriors of one mean, proportion or rate as Polars expressions, and exact queries on them."""
+"""The posterior of one mean, proportion or rate, from rows or from a table of means."""
 
 from __future__ import annotations
 
@@ -6,19 +6,16 @@ from typing import Any
 
 import polars as pl
 
-from polars_bayes._base.arguments import IntoColumn, IntoValue, expression, label, probability
-from polars_bayes._base.plugin import (
-    MAY_RAISE,
-    Domain,
-    Input,
-    add_parameter,
-    call,
-    call_checked,
-    usable,
-)
+from polars_bayes._base.arguments import probability
+from polars_bayes._base.columns import IntoColumn, IntoValue
+from polars_bayes._base.plugin import MAY_RAISE, Input, call_checked
 from polars_bayes._design.suitability import require_suited, require_suited_to_table
-from polars_bayes.priors.kinds import Flat, Likelihood, Normal, Prior
-from polars_bayes.priors.matching import likelihood_of, scalar_parameters
+from polars_bayes.expressions.parameters import add_parameter
+from polars_bayes.expressions.statistics import aggregate, as_lists, row_inputs
+from polars_bayes.priors.base import Prior, is_for_regression_only, likelihood_of, update_of
+from polars_bayes.priors.kinds import Flat, Normal
+from polars_bayes.priors.likelihood import Likelihood
+from polars_bayes.priors.matching import scalar_parameters
 
 _FLAT = Flat()
 _JEFFREYS = {"family": "beta_binomial", "constants": {"alpha": 0.5, "beta": 0.5}, "columns": []}
@@ -53,8 +50,9 @@ def posterior(
     rows = row_inputs(y, likelihood, options)
     require_suited(prior, y, options)
     has_lists = likelihood.needs_spread and len(rows) > 1
-    data = _as_lists(rows) if has_lists else aggregate(rows, likelihood)
-    inputs, places = list(data.values()), {name: index for index, name in enumerate(data)}
+    data = as_lists(rows) if has_lists else aggregate(rows, likelihood)
+    inputs = list(data.values())
+    places = {name: index for index, name in enumerate(data)}
     described = _described(prior, inputs, per_group=True)
     return call_checked(
         "posterior",
@@ -65,62 +63,6 @@ def posterior(
         aggregates={} if has_lists else places,
         lists=places if has_lists else None,
     )
-
-
-def row_inputs(
-    y: IntoColumn, likelihood: Likelihood, options: dict[str, IntoValue | None]
-) -> dict[str, Input]:
-    """The response, as "y", and then each option that is given."""
-    given = {name: value for name, value in options.items() if value is not None}
-    allowed = ("weights", "counts") if likelihood.size is None else (likelihood.size,)
-    for name in given:
-        if name not in allowed:
-            homes = {"trials": "a Beta prior, such as Beta(0.5, 0.5)", "exposure": "a Gamma prior"}
-            raise ValueError(
-                f"{name}= does not apply to this prior, which takes {' and '.join(allowed)}; it "
-                f"goes with {homes.get(name, 'Flat, Normal or NormalGamma')}"
-            )
-    domain = "binary" if likelihood.size == "trials" and not given else likelihood.response
-    inputs = {"y": Input(expression(y, "y"), label(y, "y"), domain, likelihood.is_measured)}
-    for name, value in given.items():
-        domain = "whole" if name == "trials" else "non_negative"
-        is_time = name == "exposure" and not likelihood.is_measured
-        inputs[name] = Input.of(value, name, domain, is_measure=is_time)
-    return inputs
-
-
-def aggregate(rows: dict[str, Input], likelihood: Likelihood) -> dict[str, Input]:
-    """The sufficient statistics as native aggregations, which is what lets Polars stream them."""
-    y, dtype = rows["y"], {}
-    if len(rows) == 1 and y.domain == "real":
-        # Every value will do, so the plugin need see only the aggregates and the dtype.
-        response, dtype = y.expr.cast(pl.Float64, strict=False), {"dtype": y.dtype_alone()}
-        sums = {"n": response.count(), "total": response.sum()}
-        if likelihood.needs_spread:
-            sums["variance"] = response.var(ddof=0)
-    elif len(rows) == 1:
-        sums = {"n": y.expr.count(), "total": usable([y])[0].sum()}
-    else:
-        response, *others = usable(list(rows.values()), likelihood.size or "multipliers")
-        weight = others[0] if len(others) == 1 else others[0] * others[1]
-        sums = {
-            "n": others[-1].sum() if "counts" in rows else others[0].count(),
-            "weight": weight.sum(),
-            "total": (response if likelihood.size is not None else weight * response).sum(),
-        }
-    return {name: Input(expr, name) for name, expr in sums.items()} | dtype
-
-
-def _as_lists(rows: dict[str, Input]) -> dict[str, Input]:
-    """Each group's rows, since no streaming expression gives a stable weighted variance."""
-    leader = next((item for item in rows.values() if item.expr.meta.root_names()), rows["y"])
-    is_present, lists = leader.expr.is_not_null(), {}
-    for name, item in rows.items():
-        is_full = item is leader or item.expr.meta.is_column()
-        # `when` repeats a single value down the rows.
-        values = item.expr if is_full else pl.when(is_present).then(item.expr)
-        lists[name] = item._replace(expr=values.implode())
-    return lists
 
 
 def posterior_from_stats(
@@ -145,11 +87,11 @@ def posterior_from_stats(
         raise TypeError("give n=, the rows behind each mean, or se=, its standard error")
     else:
         require_suited_to_table(prior, n)
-    domains: dict[str | None, Domain] = {"trials": "proportion", "exposure": "non_negative"}
-    domain, is_time = domains.get(likelihood.size, "real"), likelihood.family == "gamma_poisson"
     stats = {
-        "n": Input.of(1 if n is None else n, "n", "non_negative", is_measure=is_time),
-        "mean": Input.of(mean, "mean", domain, is_measure=likelihood.is_measured),
+        "n": Input.of(
+            1 if n is None else n, "n", "non_negative", is_measure=likelihood.size_has_unit
+        ),
+        "mean": Input.of(mean, "mean", likelihood.mean, is_measure=likelihood.response_has_unit),
     }
     if likelihood.needs_spread:
         if sd is None:
@@ -180,7 +122,7 @@ def _require_se_alone(prior: Prior, n: IntoValue | None, sd: IntoValue | None) -
 
 def _one_parameter_likelihood(prior: Prior) -> Likelihood:
     likelihood = likelihood_of(prior)
-    if likelihood.family in ("independent", "known_coefficients"):
+    if is_for_regression_only(prior):
         name = type(prior).__name__
         raise TypeError(f"the prior {name} is for regressions: use lmb('y ~ 1', ...) with it")
     return likelihood
@@ -190,7 +132,8 @@ def _described(
     prior: Prior, inputs: list[Input], *, per_group: bool, se: IntoValue | None = None
 ) -> dict[str, Any]:
     """The prior as the plugin reads it. Parameters from columns are appended to `inputs`."""
-    parameters, columns = scalar_parameters(prior), []
+    parameters = scalar_parameters(prior)
+    columns = []
     if se is not None:
         del parameters["sigma"]
         columns.append(add_parameter(inputs, "sigma", 0, se, per_group=per_group, argument="se"))
@@ -198,27 +141,4 @@ def _described(
     for name, value in parameters.items():
         if name not in constants:
             columns.append(add_parameter(inputs, name, 0, value, per_group=per_group))
-    return {"family": prior.likelihood.family, "constants": constants, "columns": columns}
-
-
-def query(column: IntoColumn, question: str, value: IntoValue, argument: str) -> pl.Expr:
-    source = Input.of(value, argument)
-    arguments = [expression(column, "column"), source.expr]
-    if question == "quantile" and isinstance(value, IntoColumn):
-        arguments.append(MAY_RAISE)
-    return call("query", arguments, question=question, label=source.label)
-
-
-def quantile(column: IntoColumn, p: IntoValue) -> pl.Expr:
-    """The value below which each posterior in `column` has probability `p`."""
-    return query(column, "quantile", p if isinstance(p, IntoColumn) else probability(p, "p"), "p")
-
-
-def prob_above(column: IntoColumn, x: IntoValue) -> pl.Expr:
-    """The probability, under each posterior in `column`, that the parameter is above `x`."""
-    return query(column, "prob_above", x, "x")
-
-
-def prob_below(column: IntoColumn, x: IntoValue) -> pl.Expr:
-    """The probability, under each posterior in `column`, that the parameter is below `x`."""
-    return query(column, "prob_below", x, "x")
+    return {"family": update_of(prior), "constants": constants, "columns": columns}

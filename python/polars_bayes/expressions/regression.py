@@ -4,16 +4,18 @@ from __future__ import annotations
 
 import polars as pl
 
-from polars_bayes._base.arguments import IntoValue, probability
-from polars_bayes._base.plugin import Input, add_parameter, call, usable
-from polars_bayes._design.rows import Rows
+from polars_bayes._base.arguments import probability
+from polars_bayes._base.columns import IntoValue, as_float
+from polars_bayes._base.plugin import Input, call, usable
+from polars_bayes._design.rows import Labelled, Rows
 from polars_bayes._design.suitability import inherited_basis
+from polars_bayes.expressions.parameters import add_parameter
 from polars_bayes.formula import Design, Formula, FormulaError, expand, logic, untyped
 from polars_bayes.formula.algebra import names_on_right
 from polars_bayes.formula.coding import has_margin
-from polars_bayes.formula.design import as_float
 from polars_bayes.formula.learning import Remembered
-from polars_bayes.priors.kinds import Flat, Prior
+from polars_bayes.priors.base import Prior, update_of
+from polars_bayes.priors.kinds import Flat
 from polars_bayes.priors.matching import matched, require_regression
 
 
@@ -67,40 +69,43 @@ def coefficients(
     inherited = {kind: known for kind, known in (basis or {}).items() if kind != "levels"}
     design = Design(expanded, None, Remembered(inherited))
     assert design.response is not None
-    terms, response = design.term_names(), as_float(design.response)
+    terms = design.term_names()
+    response = as_float(design.response)
     design.response = _refusing_factors(expanded, response)
 
-    def per_row(value: IntoValue | None, argument: str) -> tuple[str, pl.Expr] | None:
+    def per_row(value: IntoValue | None, argument: str) -> Labelled | None:
         if value is None:
             return None
         source = Input.of(value, argument)._replace(is_measure=True)
         if isinstance(value, str):
-            return source.label, untyped.number(value, (pl.Duration,), source.label)
+            return Labelled(source.label, untyped.number(value, (pl.Duration,), source.label))
         # `when` repeats a single value down the rows.
-        return source.label, pl.when(response.is_not_null()).then(usable([source])[0])
+        (checked,) = usable([source])
+        return Labelled(source.label, pl.when(response.is_not_null()).then(checked))
 
-    shift = per_row(offset, "offset")
+    labelled_offset = per_row(offset, "offset")
     rows = Rows(
         design,
         len(terms),
         weights=per_row(weights, "weights"),
         counts=per_row(counts, "counts"),
-        offset=shift and shift[1],
+        offset=labelled_offset.values if labelled_offset else None,
     )
-    inputs = [Input(as_float(source).implode(), "") for source in rows.sources]
-    values, columns = matched(prior, terms), []
-    for name, entries in values.items():
-        for index, entry in enumerate(entries):
-            if not isinstance(entry, float):
-                columns.append(add_parameter(inputs, name, index, entry, per_group=True))
-                entries[index] = 0.0
+    inputs = [Input(as_float(value).implode(), "") for value in rows.inputs]
+    values = matched(prior, terms)
+    columns = []
+    for name, numbers in values.items():
+        for index, value in enumerate(numbers):
+            if not isinstance(value, float):
+                columns.append(add_parameter(inputs, name, index, value, per_group=True))
+                numbers[index] = 0.0  # The plugin puts each group's own value here.
     return call(
         "coefficients",
         [item.expr for item in inputs],
         terms=list(terms),
         rows=rows.spec,
-        lists=len(rows.sources),
-        prior={"kind": prior.likelihood.family, "values": values},
+        lists=len(rows.inputs),
+        prior={"kind": update_of(prior), "values": values},
         columns=columns,
         level=probability(level),
     ).alias("coefficients")

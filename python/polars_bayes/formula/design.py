@@ -7,34 +7,28 @@ import itertools
 import math
 import operator
 from collections.abc import Mapping, Sequence
-from typing import NamedTuple, TypeAlias
+from typing import NamedTuple
 
 import polars as pl
 
-from polars_bayes._base.arguments import column
+from polars_bayes._base.columns import IntoColumn, as_float
+from polars_bayes._base.terms import INTERCEPT, SIGMA
 from polars_bayes.formula.algebra import MAX_TERMS, Formula, too_many_terms
 from polars_bayes.formula.coding import Coding, coding_of
 from polars_bayes.formula.factors import Factor, Part
 from polars_bayes.formula.syntax import Node
 from polars_bayes.formula.variables import Compiler, Memory, Numeric
-from polars_bayes.priors.matching import INTERCEPT
-
-Source: TypeAlias = str | pl.Expr
 
 
 class Entry(NamedTuple):
     """One nonzero entry of each row: its value, its cell of factor levels, and each cell's term."""
 
-    values: Source | None
+    values: IntoColumn | None
     cells: pl.Expr | None
     columns: list[int | None]
 
 
-def as_float(source: Source) -> pl.Expr:
-    return column(source).cast(pl.Float64) if isinstance(source, str) else source
-
-
-def _combined(sources: Sequence[Source], combine: str) -> Source | None:
+def _combined(sources: Sequence[IntoColumn], combine: str) -> IntoColumn | None:
     if len(sources) <= 1:
         return sources[0] if sources else None
     exprs = list(map(as_float, sources))
@@ -111,7 +105,7 @@ class Design:
                 # The first variable varies fastest.
                 choices = [parts(node, own, unquote) for node, own in reversed(span.items())]
                 names.extend(":".join(reversed(choice)) for choice in itertools.product(*choices))
-            if len({*names, "(sigma)"}) > len(names):
+            if len({*names, SIGMA}) > len(names):
                 return tuple(names)
         raise ValueError("two terms would have the same name; rename a column or a level")
 
@@ -138,7 +132,7 @@ class Design:
         for span in self._spans:
             cells: pl.Expr | None = None
             places: list[int | None] = [first]
-            multipliers: list[list[tuple[Source, int]]] = []
+            multipliers: list[list[tuple[IntoColumn, int]]] = []
             cell_factors: list[tuple[Node, int]] = []
             stride = 1
             for node, own in span.items():

@@ -7,8 +7,7 @@ from typing import Any, NamedTuple, TypeAlias
 import polars as pl
 
 from polars_bayes import _keys
-from polars_bayes._keys.alignment import is_categorical
-from polars_bayes.formula.times import SECONDS_PER_DAY, TICKS_PER_SECOND
+from polars_bayes._base.dtypes import is_categorical, nanoseconds_per_tick
 
 Level: TypeAlias = str | int | float | bool
 
@@ -42,7 +41,9 @@ class Levels(NamedTuple):
         details = (getattr(dtype, name, None) for name in ("time_unit", "time_zone"))
         described = [type(dtype).__name__, *filter(None, details)]
         if dtype.is_temporal():
-            return cls([tick * _nanoseconds(dtype) for tick in values.to_physical()], described)
+            return cls(
+                [tick * nanoseconds_per_tick(dtype) for tick in values.to_physical()], described
+            )
         if dtype.is_float():
             # NumPy prints the shortest decimal that gives a float of that width: 0.1 for Float32.
             shortest = [float(str(x)) for x in values.to_numpy()]
@@ -55,7 +56,7 @@ class Levels(NamedTuple):
         name, *details = self.dtype
         dtype = _DTYPES[name](*details)
         if dtype.is_temporal():
-            ticks = [int(value) // _nanoseconds(dtype) for value in self.values]
+            ticks = [int(value) // nanoseconds_per_tick(dtype) for value in self.values]
             return pl.Series(ticks, dtype=pl.Int64).cast(dtype)
         return pl.Series(
             list(map(float, self.values)) if dtype.is_float() else self.values, dtype=dtype
@@ -79,13 +80,6 @@ class Levels(NamedTuple):
     def starting_with(self, index: int) -> Levels:
         others = self.values[:index] + self.values[index + 1 :]
         return self._replace(values=[self.values[index], *others])
-
-
-def _nanoseconds(dtype: pl.DataType) -> int:
-    """The length of one tick of a temporal dtype."""
-    if dtype == pl.Date:
-        return SECONDS_PER_DAY * 10**9
-    return 10**9 // TICKS_PER_SECOND[getattr(dtype, "time_unit", "ns")]
 
 
 def _without_decimals(values: pl.Series) -> pl.Series:

@@ -9,7 +9,8 @@ from collections.abc import Iterator, Sequence
 
 import polars as pl
 
-from polars_bayes._base.arguments import column, require_numeric
+from polars_bayes._base.columns import column
+from polars_bayes._base.dtypes import require_numeric
 from polars_bayes.formula.moments import Scan
 
 #: What programs write for a missing number, in lower case.

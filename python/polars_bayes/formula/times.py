@@ -6,11 +6,11 @@ from typing import NamedTuple
 
 import polars as pl
 
-from polars_bayes._base.arguments import column
+from polars_bayes._base.columns import column
+from polars_bayes._base.dtypes import SECONDS_PER_DAY, TICKS_PER_SECOND
 
 DATE, DATETIME, ZONED, DURATION = "Date", "Datetime", "Datetime with a time zone", "Duration"
-TICKS_PER_SECOND = {"ms": 10**3, "us": 10**6, "ns": 10**9}
-SECONDS_PER_DAY = 86_400
+
 
 #: The kinds of column that can stand for each kind. pandas holds a Date as a Datetime.
 _READABLE = {

@@ -9,8 +9,9 @@ from typing import NamedTuple, Protocol
 
 import polars as pl
 
-from polars_bayes._base.arguments import column, suggestion
-from polars_bayes._keys.alignment import is_categorical
+from polars_bayes._base.columns import column
+from polars_bayes._base.dtypes import is_categorical
+from polars_bayes._base.messages import suggestion
 from polars_bayes.formula import logic, times, untyped
 from polars_bayes.formula.factor_calls import FACTOR_FUNCTIONS, FactorCall
 from polars_bayes.formula.factors import Factor

@@ -8,14 +8,16 @@ from typing import Any, TypeVar
 
 import polars as pl
 
-from polars_bayes._base.arguments import IntoKeys, key_names, optional_module
+from polars_bayes._base.arguments import IntoKeys, key_names
+from polars_bayes._base.optional import optional_module
 from polars_bayes._data.partitions import Column, Description, agreed, conformed, described
 from polars_bayes._data.queries import POLL_SECONDS, Query
 from polars_bayes._data.sources import OnDemand, Partitioned, Source
 from polars_bayes._design.specification import Options
 from polars_bayes.formula.syntax import parse
 from polars_bayes.models.linear import lmb
-from polars_bayes.priors.kinds import Flat, Prior
+from polars_bayes.priors.base import Prior
+from polars_bayes.priors.kinds import Flat
 from polars_bayes.priors.matching import require_regression, sigma_column
 from polars_bayes.results.linear.fit import Fit
 

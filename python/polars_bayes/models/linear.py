@@ -9,30 +9,22 @@ from typing import Any
 import numpy as np
 import numpy.typing as npt
 
-from polars_bayes import _core, _keys
-from polars_bayes._base.arguments import (
-    IntoColumn,
-    IntoKeys,
-    Seed,
-    draw_count,
-    key_names,
-    seed_value,
-)
+from polars_bayes import _keys, _native
+from polars_bayes._base.arguments import IntoKeys, key_names
+from polars_bayes._base.columns import IntoColumn
+from polars_bayes._base.draws import Seed, draw_count, seed_value
+from polars_bayes._base.terms import INTERCEPT
 from polars_bayes._data.opening import IntoFrame, as_source
 from polars_bayes._design.rows import UnseenLevelError
 from polars_bayes._design.specification import Options
 from polars_bayes._design.suitability import inherited_basis, require_suited
 from polars_bayes._statistics.passes import summarised
 from polars_bayes.formula import MAX_TERMS
-from polars_bayes.priors.kinds import Flat, Prior
-from polars_bayes.priors.matching import (
-    INTERCEPT,
-    core_prior,
-    require_regression,
-    sigma_column,
-    unsuited,
-)
-from polars_bayes.results.linear.fit import SUMMARY_COLUMNS, Fit
+from polars_bayes.priors.base import Prior, training_of
+from polars_bayes.priors.kinds import Flat
+from polars_bayes.priors.matching import native_prior, require_regression, sigma_column, unsuited
+from polars_bayes.results.coefficients import SUMMARY_COLUMNS
+from polars_bayes.results.linear.fit import Fit
 
 
 def lmb(
@@ -61,7 +53,7 @@ def lmb(
     _keys.require_no_clash(keys, SUMMARY_COLUMNS)
     options = Options(weights, counts, offset, sigma_column(prior))
     basis = inherited_basis(prior, formula, options.given(), levels)
-    vet = functools.partial(core_prior, prior)
+    vet = functools.partial(native_prior, prior)
     try:
         specification, groups = summarised(
             formula, source, keys, options, levels, vet=vet, inherited=basis
@@ -109,10 +101,10 @@ def rlmb(
         raise TypeError("the prior's sigma must be a number here, not a column name")
     require_regression(prior)
     terms = _positions(width)
-    if prior._training is not None:
+    if training_of(prior) is not None:
         require_suited(prior, None, {})
         # The only term that an array can be seen to hold.
         if width == 1 and (design == 1).all():
             terms = (INTERCEPT,)
-    factored = core_prior(prior, terms)
-    return _core.rlmb(design, response, factored, draw_count(n, width), seed_value(seed))
+    native = native_prior(prior, terms)
+    return _native.rlmb(design, response, native, draw_count(n, width), seed_value(seed))

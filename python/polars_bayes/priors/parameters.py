@@ -9,8 +9,9 @@ from typing import Any, NoReturn, TypeAlias
 import numpy as np
 import polars as pl
 
-from polars_bayes import _core
+from polars_bayes import _native
 from polars_bayes._base.arguments import number
+from polars_bayes._base.terms import per_term
 
 Scalar: TypeAlias = float | str | pl.Expr
 
@@ -31,31 +32,43 @@ class ByTerm(dict[str, Scalar]):
 def checked_scalar(value: Any, name: str, *, positive: bool) -> Scalar:
     if isinstance(value, str | pl.Expr):
         return value
-    checked = number(
-        value.item() if isinstance(value, np.ndarray) and value.size == 1 else value, name
-    )
+    is_wrapped = isinstance(value, np.ndarray) and value.size == 1
+    checked = number(value.item() if is_wrapped else value, name)
     if not math.isfinite(checked) or (positive and checked <= 0):
         kind = "positive and finite" if positive else "finite"
         raise ValueError(f"{name} must be {kind}, got {value}")
     return checked
 
 
+def checked_number(value: Any, name: str, *, positive: bool) -> float:
+    """The same where a column will not do."""
+    return number(checked_scalar(value, name, positive=positive), name)
+
+
 def checked_per_term(
     value: Any, name: str, *, positive: bool
 ) -> Scalar | tuple[Scalar, ...] | dict[str, Scalar]:
-    def entry(item: Any, place: object) -> Scalar:
+    def checked_item(item: Any, place: object) -> Scalar:
         return checked_scalar(item, f"{name}[{place!r}]", positive=positive)
 
     # A pandas Series labelled by term counts as a mapping.
     if isinstance(value, Mapping) or (
         hasattr(value, "items") and all(isinstance(term, str) for term, _ in value.items())
     ):
-        return ByTerm({str(term): entry(item, term) for term, item in value.items()})
-    if isinstance(value, list | tuple) or np.ndim(value if hasattr(value, "__len__") else 0) > 0:
+        return ByTerm({str(term): checked_item(item, term) for term, item in value.items()})
+    if isinstance(value, list | tuple) or (hasattr(value, "__len__") and np.ndim(value) > 0):
         if len(value) == 0:
             raise ValueError(f"{name} must not be empty")
-        return tuple(entry(item, index) for index, item in enumerate(value))
+        return tuple(checked_item(item, index) for index, item in enumerate(value))
     return checked_scalar(value, name, positive=positive)
+
+
+def numbers_per_term(
+    value: Any, terms: tuple[str, ...], name: str, *, positive: bool
+) -> list[float]:
+    """A finite number for each of the `terms`, in their order."""
+    checked = checked_per_term(value, name, positive=positive)
+    return [number(item, name) for item in per_term(checked, terms, name)]
 
 
 def checked_matrix(value: Any, name: str) -> tuple[tuple[float, ...], ...]:
@@ -73,7 +86,8 @@ def checked_matrix(value: Any, name: str) -> tuple[tuple[float, ...], ...]:
     matrix = matrix / 2 + matrix.T / 2
     values = {"mean": [0.0] * len(matrix), "cov": matrix.ravel().tolist(), "sigma": [1.0]}
     try:
-        _core.RegressionPrior({"kind": "normal_normal", "values": values})
+        # The core refuses a matrix that is not positive definite.
+        _native.regression_prior("normal_normal", values)
     except ValueError as error:
         raise ValueError(f"{name}: {error}") from None
     return tuple(map(tuple, matrix.tolist()))
@@ -92,15 +106,15 @@ class _Expression:
         return hash(tuple(self.expr.meta.root_names()))
 
 
-def comparable(value: Any, *, is_ordered: bool = False) -> Hashable:
+def hashable(value: Any, *, is_ordered: bool = False) -> Hashable:
     """A parameter in a form that `==` and `hash` accept, as they do not an expression or a dict."""
     if isinstance(value, pl.Expr):
         return _Expression(value)
     if isinstance(value, dict):
-        pairs = ((term, comparable(item)) for term, item in value.items())
+        pairs = ((term, hashable(item)) for term, item in value.items())
         return tuple(pairs) if is_ordered else frozenset(pairs)
     if isinstance(value, tuple) and not isinstance(value[0], tuple):
-        return tuple(map(comparable, value))
+        return tuple(map(hashable, value))
     return value  # type: ignore[no-any-return]
 
 

@@ -2,74 +2,62 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import NamedTuple
 
-import numpy as np
-import numpy.typing as npt
 import polars as pl
 
-from polars_bayes import _core, _keys
-from polars_bayes._base.arguments import Seed, draw_count, seed_value
-from polars_bayes._data.opening import IntoFrame, as_source, collected
+from polars_bayes import _keys, _native
+from polars_bayes._base.draws import Seed, draw_count, seed_value
+from polars_bayes._data.opening import IntoFrame, as_source
 from polars_bayes._design.specification import Options
 from polars_bayes._design.usable import usable_rows
-from polars_bayes.priors.matching import core_prior
-
-if TYPE_CHECKING:
-    from polars_bayes.results.linear.fit import Fit
+from polars_bayes.results.solution import Solution
 
 
-class NewRows(NamedTuple):
-    model: _core.Model
-    """With just the groups that the rows need; one never seen has no data."""
+class Prepared(NamedTuple):
+    """New rows, with the part of a model that they need."""
+
+    rows: _native.NewRows
+    model: _native.Model
+    """With just the groups of these rows; one never seen has no data."""
     keys: pl.DataFrame
-    arguments: tuple[dict[str, Any], list[pl.Series], int, pl.Series | None]
-    height: int
+    """Those of the model's groups."""
+
+    def response(self) -> pl.Series:
+        values: pl.Series = self.rows.columns[self.rows.spec["response"]]
+        return values.cast(pl.Float64)
+
+    def simulate(self, n: int, seed: Seed) -> _native.Floats:
+        parameters = max(self.keys.height, 1) * (self.rows.spec["width"] + 1)
+        count = draw_count(n, self.rows.height + parameters)
+        return self.model.simulate(self.rows, count, seed_value(seed), _keys.for_streams(self.keys))
 
 
 def prepare(
-    fit: Fit, data: IntoFrame, argument: str, *, is_noisy: bool, has_response: bool = False
-) -> NewRows:
+    solution: Solution,
+    data: IntoFrame,
+    argument: str,
+    *,
+    is_noisy: bool,
+    has_response: bool = False,
+) -> Prepared:
     """Weights matter only to noise; they are optional unless the response is needed too."""
-    source, specification = as_source(data, argument), fit._specification
-    weights = Options(weights=specification.options.weights)
+    source, by = as_source(data, argument), solution.by
+    weights = Options(weights=solution.specification.options.weights)
     has_weights = has_response or set(weights.inputs()) <= set(source.schema)
-    noise = ("sigma", "weights") if has_weights else ("sigma",)
-    specification = specification.only("offset", *(noise if is_noisy else ()))
+    kept = ["offset"]
+    if is_noisy:
+        kept += ["sigma", "weights"] if has_weights else ["sigma"]
+    specification = solution.specification.only(*kept)
     source, rows, options = specification.rows(source, has_response=has_response, for_fitting=False)
-    frame = collected(source, [*fit.by, *rows.design.columns, *options.values()], argument)
-    columns = rows.evaluate(
-        frame, usable_rows(rows.design.columns, options) if has_response else None
-    )
+    frame = source.collect([*by, *rows.design.columns, *options.values()])
+    is_usable = usable_rows(rows.design.columns, options) if has_response else None
+    columns = rows.evaluate(frame, is_usable)
 
-    model, keys, groups = fit._model, _keys.keys_of(frame, fit.by), None
-    if fit.by:
+    model = solution.model
+    keys = _keys.keys_of(frame, by)
+    groups = None
+    if by:
         keys, groups = _keys.numbered(keys)
-        stats = fit._groups.stats.take(_keys.positions_in(fit._groups.keys, keys, fit.by))
-        model = _core.Model(stats, core_prior(fit.prior, specification.terms))
-    return NewRows(model, keys, (rows.spec, columns, frame.height, groups), frame.height)
-
-
-def response_of(rows: NewRows) -> pl.Series:
-    spec, columns, _, _ = rows.arguments
-    response: pl.Series = columns[spec["response"]]
-    return response.alias("response").cast(pl.Float64)
-
-
-def simulate(fit: Fit, rows: NewRows, n: int, seed: Seed) -> npt.NDArray[np.float64]:
-    count = draw_count(n, rows.height + max(rows.keys.height, 1) * (len(fit.terms) + 1))
-    keys = _keys.for_streams(rows.keys)
-    values = rows.model.simulate(rows.arguments, count, seed_value(seed), keys)
-    return values.reshape(rows.height, count).T
-
-
-def residuals(fit: Fit, data: IntoFrame) -> pl.Series:
-    rows = prepare(fit, data, "data", is_noisy=False, has_response=True)
-    return rows.model.residuals(rows.arguments)[0]
-
-
-def influence(fit: Fit, data: IntoFrame) -> pl.DataFrame:
-    """The least-squares diagnostics of the data stacked on the prior's imaginary rows."""
-    rows = prepare(fit, data, "data", is_noisy=True, has_response=True)
-    residual, fitted, *others = rows.model.influence(rows.arguments)
-    return pl.DataFrame([fitted, residual, *others])
+        model = model.take(_keys.positions_in(solution.keys, keys, by))
+    return Prepared(_native.NewRows(rows.spec, columns, frame.height, groups), model, keys)

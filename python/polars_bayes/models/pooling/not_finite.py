@@ -2,12 +2,20 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping
-from typing import NamedTuple
+import math
+from collections.abc import Collection, Iterable, Mapping
+from typing import NamedTuple, NoReturn
 
+import numpy as np
 import polars as pl
 
+from polars_bayes import _native
+from polars_bayes._base.columns import column, label
+from polars_bayes._base.plugin import Input
 from polars_bayes._data.sources import Source, Stream
+from polars_bayes._design.specification import Specification
+from polars_bayes._design.usable import usable_rows
+from polars_bayes.formula.variables import Numeric
 
 _CURE = "drop those rows, or make the values null, as .fill_nan(None) does for NaN"
 
@@ -28,11 +36,11 @@ class Spoiled(NamedTuple):
         return self.error("some values are too large to add up or square", "rescale them")
 
 
-def is_undefined(values: pl.Expr) -> pl.Expr:
+def _is_undefined(values: pl.Expr) -> pl.Expr:
     return ~values.cast(pl.Float64).is_finite()
 
 
-def refuse_undefined(
+def _refuse_undefined(
     source: Source,
     spoiled: Spoiled,
     suspects: Mapping[str, pl.Expr],
@@ -49,3 +57,55 @@ def refuse_undefined(
         if count:
             rows = "1 row" if count == 1 else f"{count:,} rows"
             raise spoiled.error(f"{name} holds NaN or infinity in {rows}")
+
+
+def refuse_inputs(
+    source: Source, spoiled: Spoiled, inputs: Collection[Input], read: Iterable[object] = ()
+) -> NoReturn:
+    """Raises, with the first of the `inputs` that is to blame."""
+    is_used = pl.all_horizontal(item.expr.is_not_null() for item in inputs)
+    suspects = {item.label: _is_undefined(item.expr) for item in inputs}
+    _refuse_undefined(source, spoiled, suspects, is_used, read)
+    raise spoiled.overflow()
+
+
+def spoiled_groups(stats: _native.Stats) -> Spoiled | None:
+    """How many groups have statistics that are not finite, if any have."""
+    is_finite = np.isfinite(stats.parts().records)
+    if is_finite.all():
+        return None
+    is_sound = is_finite.reshape(stats.groups, -1).all(axis=1)
+    return Spoiled(stats.groups - int(is_sound.sum()), stats.groups)
+
+
+def refuse_rows(
+    spoiled: Spoiled, source: Source, specification: Specification, labels: dict[str, str]
+) -> None:
+    """Raises, unless every group that is not finite has a standard error of zero or infinity."""
+    source, rows, names = specification.rows(source)
+    design, se = rows.design, names.get("sigma")
+    is_used = usable_rows(design.columns, names)
+    for option, value in specification.options.given().items():
+        labels[names[option]] = label(value, "se" if option == "sigma" else option)
+    suspects = {}
+    for name in (*design.columns, *names.values()):
+        if source.schema[name].is_float():
+            test = column(name).is_nan() if name == se else _is_undefined(column(name))
+            suspects[labels.get(name, f"column '{name}'")] = test
+    computed = {specification.formula.response.spelling(): [design.response]}
+    computed["the offset"] = [design.offset]
+    for variable in design.variables.values():
+        if isinstance(variable, Numeric):
+            computed[variable.spelling] = list(variable.columns)
+    for spelling, values in computed.items():
+        if tests := [_is_undefined(value) for value in values if isinstance(value, pl.Expr)]:
+            suspects[spelling] = pl.any_horizontal(tests)
+    read = [*specification.by, *design.columns, *names.values()]
+    _refuse_undefined(source, spoiled, suspects, is_used, read)
+    if se is not None:
+        is_extreme = is_used & column(se).cast(pl.Float64).is_in([0.0, math.inf])
+        keys = [column(name) for name in specification.by]
+        excused = source.run(lambda rows: rows.filter(is_extreme).select(keys).unique(), read)
+        if excused.height >= spoiled.groups:
+            return
+    raise spoiled.overflow()

@@ -1,0 +1,51 @@
+"""What a fit of any kind is made of."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple
+
+import polars as pl
+
+from polars_bayes import _keys, _native
+from polars_bayes._design.footprint import Footprint
+from polars_bayes._design.specification import Specification
+from polars_bayes.priors.base import Prior
+
+
+class Solution(NamedTuple):
+    """A solved model. Every question that fits share is answered from this alone."""
+
+    specification: Specification
+    prior: Prior
+    keys: pl.DataFrame
+    """The sorted key of each of the model's groups. With no `by` there are no columns."""
+    model: _native.Model
+    footprint: Footprint
+
+    @property
+    def terms(self) -> tuple[str, ...]:
+        return self.specification.terms
+
+    @property
+    def by(self) -> tuple[str, ...]:
+        return self.specification.by
+
+    def table(self, columns: Mapping[str, pl.Series], repeats: int = 1) -> pl.DataFrame:
+        """The keys and then `columns`, which have `repeats` rows for each group."""
+        return _keys.with_keys(self.keys, self.by, columns, repeats)
+
+    def term_table(self, columns: Mapping[str, pl.Series], names: Sequence[str]) -> pl.DataFrame:
+        """The same with a row for each of the `names`, which go in a column `term`."""
+        terms = _keys.cycled("term", names, self.model.groups)
+        return self.table({"term": terms, **columns}, len(names))
+
+    def first_groups(self, count: int) -> Solution:
+        model = self.model.take(pl.Series(range(count), dtype=pl.UInt32))
+        return self._replace(keys=self.keys.head(count), model=model)
+
+    def prior_alone(self) -> _native.Model:
+        """The model with one group and no data."""
+        if "mean" not in self.prior.parameters:
+            raise ValueError(f"this needs a proper prior on the coefficients, not {self.prior}")
+        return self.model.take(pl.Series([None], dtype=pl.UInt32))
