@@ -24,5 +24,7 @@ pub mod models;
 mod numeric;
 pub mod runtime;
 pub mod stats;
+#[cfg(test)]
+mod testing;
 
 pub use error::{Error, Result};

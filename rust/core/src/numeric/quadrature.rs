@@ -19,7 +19,8 @@ const MAX_SPLITS: usize = 2000;
 
 /// The 15 points of the rule on `[start, end]`, each with its Kronrod and Gauss weight.
 pub fn rule(start: f64, end: f64) -> impl Iterator<Item = (f64, f64, f64)> {
-    let (middle, half) = (start.midpoint(end), 0.5 * (end - start));
+    let middle = start.midpoint(end);
+    let half = 0.5 * (end - start);
     let mirrored = NODES[..7].iter().map(|&(x, kronrod, gauss)| (-x, kronrod, gauss));
     mirrored
         .chain(NODES)
@@ -40,7 +41,9 @@ pub fn integrate(
     let mut totals = vec![0.0; count];
     let mut scratch = vec![0.0; 3 * count];
     let mut panels: Vec<_> = breaks.windows(2).map(|pair| (pair[0], pair[1])).collect();
-    let (mut splits, mut unresolved) = (0, 0.0);
+    let mut splits = 0;
+    // The error of the panels that could not be split.
+    let mut unresolved = 0.0;
     while let Some((start, end)) = panels.pop() {
         if cancel::is_requested_at_width(count) {
             return None;
@@ -66,4 +69,38 @@ pub fn integrate(
         }
     }
     (unresolved <= 4.0 * tolerance).then_some(totals)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::testing::assert_close;
+
+    #[test]
+    fn the_rules_are_exact_up_to_their_degrees() {
+        for degree in 0..=22 {
+            let exact = 1.0 / f64::from(degree + 1);
+            let kronrod = rule(0.0, 1.0).map(|(x, weight, _)| weight * x.powi(degree));
+            assert_close(kronrod.sum(), exact, 1e-15);
+            if degree <= 13 {
+                let gauss = rule(0.0, 1.0).map(|(x, _, weight)| weight * x.powi(degree));
+                assert_close(gauss.sum(), exact, 1e-15);
+            }
+        }
+    }
+
+    #[test]
+    fn panels_are_split_around_a_narrow_peak() {
+        let integrand = |x: f64, out: &mut [f64]| out.copy_from_slice(&[1e-4 / (1e-8 + x * x), x]);
+        let totals = integrate(&[-1.0, 0.5, 2.0], 2, 1, 1e-12, integrand).unwrap();
+        assert_close(totals[0], 1e4f64.atan() + 2e4f64.atan(), 1e-12);
+        assert_close(totals[1], 1.5, 1e-14);
+    }
+
+    #[test]
+    fn running_out_of_splits_is_a_failure_only_for_a_controlled_integral() {
+        let integrand = |x: f64, out: &mut [f64]| out.copy_from_slice(&[1.0, (1e9 * x).sin()]);
+        assert_eq!(integrate(&[0.0, 1.0], 2, 2, 1e-12, integrand), None);
+        assert_close(integrate(&[0.0, 1.0], 2, 1, 1e-12, integrand).unwrap()[0], 1.0, 1e-15);
+    }
 }

@@ -2,6 +2,7 @@
 
 use std::ops::{Add, Div, Mul, Sub};
 
+/// The arithmetic that a kernel needs in order to run in either precision.
 pub trait Real:
     Copy
     + Default
@@ -16,6 +17,7 @@ pub trait Real:
     /// A pivot below this share of its column's sum of squares is rounding noise.
     const NOISE: f64;
 
+    /// The value `high + low`, where `low` is too small to change `high` as an `f64`.
     fn from_parts(high: f64, low: f64) -> Self;
 
     /// The nearest `f64`.
@@ -39,17 +41,19 @@ impl Real for f64 {
 /// An unevaluated sum of two floats (Dekker 1971).
 #[derive(Debug, Clone, Copy, Default)]
 pub struct DoubleDouble {
+    /// The nearest `f64`.
     pub high: f64,
+    /// What is left over.
     pub low: f64,
 }
 
 impl DoubleDouble {
-    /// The exact sum of two floats.
+    /// The exact sum of two floats (Knuth's two-sum).
     #[inline(always)]
     pub fn sum(a: f64, b: f64) -> Self {
         let high = a + b;
-        let share = high - a;
-        Self { high, low: (a - (high - share)) + (b - share) }
+        let b_rounded = high - a;
+        Self { high, low: (a - (high - b_rounded)) + (b - b_rounded) }
     }
 
     /// The product, with its low part not yet folded into the high one.
@@ -60,6 +64,7 @@ impl DoubleDouble {
         Self { high, low: self.low.mul_add(other.high, self.high.mul_add(other.low, error)) }
     }
 
+    /// The exact sum of two floats, of which the first is the larger (Dekker's fast two-sum).
     #[inline(always)]
     fn normalised(large: f64, small: f64) -> Self {
         let high = large + small;
@@ -125,5 +130,35 @@ impl Real for DoubleDouble {
     #[inline(always)]
     fn high(self) -> f64 {
         self.high
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::testing::Random;
+
+    fn exact(value: DoubleDouble) -> i128 {
+        value.high as i128 + value.low as i128
+    }
+
+    #[test]
+    fn arithmetic_matches_that_of_wide_integers() {
+        for four in Random::new(1).integers(4000, 1 << 50).chunks(4) {
+            let [a, b, c, d] = [0, 1, 2, 3].map(|index| DoubleDouble::from(four[index] as f64));
+            let (left, right) = (exact(a) * exact(b), exact(c) * exact(d));
+            assert_eq!(exact(a * b), left);
+            assert_eq!(exact(a * b + c * d), left + right);
+            assert_eq!(exact(a * b - c * d), left - right);
+            let restored = a * b / (c * d) * (c * d);
+            assert!((restored - a * b).high.abs() <= DoubleDouble::NOISE * left as f64);
+        }
+    }
+
+    #[test]
+    fn a_sum_keeps_what_a_float_would_lose() {
+        for sum in [DoubleDouble::sum(1.0, 1e-40), DoubleDouble::sum(1e-40, 1.0)] {
+            assert_eq!((sum.high, sum.low), (1.0, 1e-40));
+        }
     }
 }

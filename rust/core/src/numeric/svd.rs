@@ -3,6 +3,7 @@
 use super::dot;
 use crate::runtime::cancel;
 
+/// A sweep rotates every pair of rows once.
 const MAX_SWEEPS: usize = 60;
 
 /// Rotates pairs of rows until their first `p` entries are mutually orthogonal.
@@ -20,7 +21,9 @@ pub fn orthogonalise_rows(p: usize, stride: usize, rows: &mut [f64]) -> Option<(
             let (above, rest) = rows.split_at_mut(i * stride);
             let b = &mut rest[..stride];
             for a in above.chunks_exact_mut(stride) {
-                let (aa, bb, ab) = (dot(&a[..p], a), dot(&b[..p], b), dot(&a[..p], b));
+                let aa = dot(&a[..p], a);
+                let bb = dot(&b[..p], b);
+                let ab = dot(&a[..p], b);
                 let ratio = (bb - aa) / (2.0 * ab);
                 if ab.abs() <= 1e-15 * aa.sqrt() * bb.sqrt() || !ratio.is_finite() {
                     continue;
@@ -41,4 +44,37 @@ pub fn orthogonalise_rows(p: usize, stride: usize, rows: &mut [f64]) -> Option<(
         }
     }
     is_good_enough.then_some(())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::testing::{Random, assert_close};
+
+    #[test]
+    fn rows_become_orthogonal_and_keep_their_cross_products() {
+        for p in [1, 2, 7, 50] {
+            let stride = p + 2;
+            let before = Random::new(1).normals(p * stride);
+            let mut after = before.clone();
+            orthogonalise_rows(p, stride, &mut after).unwrap();
+            let product = |rows: &[f64], i: usize, j: usize| {
+                rows.chunks(stride).map(|row| row[i] * row[j]).sum::<f64>()
+            };
+            for (i, j) in (0..stride).flat_map(|i| (0..=i).map(move |j| (i, j))) {
+                assert_close(product(&after, i, j), product(&before, i, j), 1e-11);
+                if j < i && i < p {
+                    assert_close(dot(&after[i * stride..][..p], &after[j * stride..]), 0.0, 1e-12);
+                }
+            }
+        }
+    }
+
+    #[test]
+    fn a_tiny_singular_value_keeps_its_digits() {
+        let mut rows = [1.0, 1.0, 1e-40, 3e-40];
+        orthogonalise_rows(2, 2, &mut rows).unwrap();
+        // The product of the singular values is the determinant.
+        assert_close(rows[0].hypot(rows[1]) * rows[2].hypot(rows[3]), 2e-40, 1e-54);
+    }
 }

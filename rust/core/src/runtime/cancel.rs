@@ -17,14 +17,32 @@ pub(crate) struct Token(Arc<AtomicBool>);
 /// What a thread knows of the call that it works for.
 struct Watch {
     token: Token,
-    /// On the calling thread alone: how to ask the user, and when that was last done.
-    poll: Option<(fn() -> bool, Instant)>,
+    /// Present on the calling thread alone.
+    poll: Option<Poll>,
+}
+
+/// How to ask the user whether to stop, and when that was last done.
+struct Poll {
+    should_stop: fn() -> bool,
+    last_asked: Instant,
+}
+
+impl Poll {
+    /// The question to put, if it is time to ask again.
+    fn take_if_due(&mut self) -> Option<fn() -> bool> {
+        if self.last_asked.elapsed() <= POLL_INTERVAL {
+            return None;
+        }
+        self.last_asked = Instant::now();
+        Some(self.should_stop)
+    }
 }
 
 thread_local! {
     static WATCH: RefCell<Option<Watch>> = const { RefCell::new(None) };
 }
 
+/// Runs `work` with `watch` as this thread's, and then puts back the one that it had.
 fn watching<R>(watch: Watch, work: impl FnOnce() -> R) -> R {
     let outer = WATCH.replace(Some(watch));
     let result = work();
@@ -39,13 +57,14 @@ pub fn interruptible<T, E: From<Error>>(
     work: impl FnOnce() -> Result<T, E>,
 ) -> Result<T, E> {
     let token = Token::default();
-    let watch = Watch { token: token.clone(), poll: Some((should_stop, Instant::now())) };
+    let poll = Poll { should_stop, last_asked: Instant::now() };
+    let watch = Watch { token: token.clone(), poll: Some(poll) };
     let result = watching(watch, work);
     if token.0.load(Ordering::Relaxed) { Err(Error::Interrupted.into()) } else { result }
 }
 
 impl Token {
-    /// That of the call which this thread works for.
+    /// The token of the call that this thread works for.
     pub(crate) fn current() -> Self {
         WATCH.with_borrow(|watch| watch.as_ref().map(|own| own.token.clone())).unwrap_or_default()
     }
@@ -65,12 +84,7 @@ pub(crate) fn is_polling_thread() -> bool {
 pub(crate) fn is_requested() -> bool {
     let Some((token, due)) = WATCH.with_borrow_mut(|watch| {
         let Watch { token, poll } = watch.as_mut()?;
-        let due = poll.as_mut().filter(|(_, last)| last.elapsed() > POLL_INTERVAL);
-        let due = due.map(|(should_stop, last)| {
-            *last = Instant::now();
-            *should_stop
-        });
-        Some((token.clone(), due))
+        Some((token.clone(), poll.as_mut().and_then(Poll::take_if_due)))
     }) else {
         return false;
     };
@@ -90,4 +104,43 @@ pub(crate) fn check() -> crate::Result<()> {
 #[inline(always)]
 pub(crate) fn is_requested_at_width(width: usize) -> bool {
     width >= 48 && is_requested()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::runtime::parallel;
+
+    /// Works until it is told to stop, or else for longer than any test should take.
+    fn work_until_stopped() -> crate::Result<()> {
+        let start = Instant::now();
+        while start.elapsed() < Duration::from_secs(30) {
+            check()?;
+            std::thread::sleep(Duration::from_millis(1));
+        }
+        panic!("the request to stop never came");
+    }
+
+    #[test]
+    fn a_request_reaches_every_thread_and_ends_with_its_call() {
+        let result =
+            interruptible(|| true, || parallel::map(vec![(); 8], |()| work_until_stopped()));
+        assert_eq!(result, Err(Error::Interrupted));
+        assert!(!is_requested());
+    }
+
+    #[test]
+    fn unfinished_work_is_never_returned() {
+        let result = interruptible(|| true, || Ok::<_, Error>(work_until_stopped().is_ok()));
+        assert_eq!(result, Err(Error::Interrupted));
+    }
+
+    #[test]
+    fn work_goes_on_while_the_answer_is_no() {
+        let work = || {
+            std::thread::sleep(2 * POLL_INTERVAL);
+            check()
+        };
+        assert_eq!(interruptible(|| false, work), Ok(()));
+    }
 }

@@ -37,3 +37,16 @@ pub(crate) fn require(count: usize, floats: usize, describe: impl Fn() -> String
 fn bytes(count: usize, floats: usize) -> u64 {
     (count as u64).saturating_mul(floats as u64).saturating_mul(size_of::<f64>() as u64)
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    #[test]
+    fn only_what_exceeds_the_memory_is_refused() {
+        assert_eq!(require(1000, 1000, String::new), Ok(()));
+        assert!(can_hold(total() as usize / 8, 1));
+        assert!(!can_hold(total() as usize / 8 + 1, 1));
+        let refusal = require(usize::MAX, usize::MAX, || "everything".into());
+        assert!(refusal.unwrap_err().to_string().starts_with("everything would need"));
+    }
+}

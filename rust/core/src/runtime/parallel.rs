@@ -16,12 +16,13 @@ struct ProcessPool {
     next: OnceLock<Box<ProcessPool>>,
 }
 
+/// The pool of this process, which is started on first use.
 fn pool() -> &'static ThreadPool {
     static FIRST: OnceLock<Box<ProcessPool>> = OnceLock::new();
     let process = std::process::id();
     let mut slot = &FIRST;
     loop {
-        let entry = slot.get_or_init(|| {
+        let link = slot.get_or_init(|| {
             let builder = ThreadPoolBuilder::new().num_threads(threads());
             Box::new(ProcessPool {
                 process,
@@ -29,10 +30,10 @@ fn pool() -> &'static ThreadPool {
                 next: OnceLock::new(),
             })
         });
-        if entry.process == process {
-            return &entry.pool;
+        if link.process == process {
+            return &link.pool;
         }
-        slot = &entry.next;
+        slot = &link.next;
     }
 }
 
@@ -81,6 +82,7 @@ pub fn map<T: Send, R: Send>(
             });
         }
         drain();
+        // While it waits for the helpers, this thread goes on asking the user whether to stop.
         while cancel::is_polling_thread()
             && helpers_done.recv_timeout(cancel::POLL_INTERVAL) == Err(RecvTimeoutError::Timeout)
         {
@@ -100,14 +102,51 @@ pub fn pieces(range: Range<usize>, size: usize) -> impl Iterator<Item = Range<us
 
 /// How many items of about `nanoseconds` each make a task worth handing to another thread.
 pub fn grain(nanoseconds: usize) -> usize {
-    (250_000 / nanoseconds.max(1)).max(1)
+    const TASK_NANOSECONDS: usize = 250_000;
+    (TASK_NANOSECONDS / nanoseconds.max(1)).max(1)
 }
 
-/// Tasks for `items` of about `nanoseconds` and `rows_each` output rows apiece.
+/// Cuts `items` into tasks: each is a range of items, and the number of output rows that it makes.
+/// An item takes about `nanoseconds` and makes `rows_each` rows.
 pub fn tasks(items: usize, nanoseconds: usize, rows_each: usize) -> Vec<(Range<usize>, usize)> {
-    // Long tasks get more out of their caches; 32 a thread still balance.
-    let share = (items / (32 * threads())).min(64 * grain(nanoseconds));
-    pieces(0..items, grain(nanoseconds).max(share))
+    // Long tasks make better use of the cache, and 32 for each thread still balance the load.
+    let long_task = (items / (32 * threads())).min(64 * grain(nanoseconds));
+    pieces(0..items, grain(nanoseconds).max(long_task))
         .map(|range| (range.clone(), range.len() * rows_each))
         .collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    #[test]
+    fn results_come_in_the_order_of_the_tasks() {
+        for count in [0, 1, 2, 1000] {
+            let squares = map((0..count).collect(), |task: usize| Ok(task * task));
+            assert_eq!(squares, Ok((0..count).map(|task| task * task).collect()));
+        }
+    }
+
+    #[test]
+    fn the_first_error_in_order_is_returned() {
+        let error = |task: u32| Error::value("task", "small", task.into());
+        let work = |task| if task < 70 { Ok(()) } else { Err(error(task)) };
+        assert_eq!(map((0..1000).collect(), work), Err(error(70)));
+    }
+
+    #[test]
+    fn a_task_may_start_tasks_of_its_own() {
+        let sum_below = |end: usize| Ok(map((0..end).collect(), Ok)?.iter().sum::<usize>());
+        assert_eq!(map(vec![4, 5, 101], sum_below), Ok(vec![6, 10, 5050]));
+    }
+
+    #[test]
+    fn tasks_cover_each_item_once() {
+        assert_eq!(pieces(3..10, 3).collect::<Vec<_>>(), [3..6, 6..9, 9..10]);
+        for (items, nanoseconds) in [(0, 1), (10, 0), (100_000, 100), (5000, 1_000_000)] {
+            let tasks = tasks(items, nanoseconds, 3);
+            assert!(tasks.iter().all(|(range, rows)| *rows == 3 * range.len()));
+            assert!(tasks.into_iter().flat_map(|(range, _)| range).eq(0..items));
+        }
+    }
 }

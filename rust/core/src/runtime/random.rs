@@ -11,19 +11,21 @@ use crate::runtime::parallel;
 /// Draws per stream. Changing it changes every seeded result.
 pub const BLOCK: usize = 1024;
 
-/// Portable, and several times cheaper than ChaCha to start and to run.
+/// The generator: xoshiro256++ is portable, and several times cheaper than ChaCha to start and run.
 pub type Rng = Xoshiro256PlusPlus;
 
 /// What a stream is for, so that one seed can serve both without correlating them.
 #[derive(Clone, Copy)]
 pub enum Purpose {
+    /// Draws of a model's parameters.
     Parameters,
+    /// Draws of new observations, given those parameters.
     Noise,
 }
 
 /// The generator for block number `block` of the group whose key has this `stream_id`.
 pub fn stream(seed: u64, purpose: Purpose, stream_id: u128, block: usize) -> Rng {
-    let half = |which: u64| {
+    let seed_half = |which: u64| {
         let key = [
             seed,
             2 * purpose as u64 + which,
@@ -33,7 +35,7 @@ pub fn stream(seed: u64, purpose: Purpose, stream_id: u128, block: usize) -> Rng
         ];
         xxh3_128(bytemuck::bytes_of(&key.map(u64::to_le))).to_le_bytes()
     };
-    Rng::from_seed(bytemuck::cast([half(0), half(1)]))
+    Rng::from_seed(bytemuck::cast([seed_half(0), seed_half(1)]))
 }
 
 /// Fills `out` with standard Normal draws.
@@ -44,7 +46,8 @@ pub fn fill_normal(rng: &mut Rng, out: &mut [f64]) {
     *rng = local.0;
 }
 
-/// A type with one use, so that the sampler is inlined there and the state stays in registers.
+/// A generator type that only [`fill_normal`] uses, so that the compiler inlines the sampler there
+/// and keeps the state in registers.
 struct Local(Rng);
 
 impl rand::TryRng for Local {
@@ -64,9 +67,11 @@ impl rand::TryRng for Local {
     }
 }
 
-/// A share of the draws: the same run of whole blocks for each of some groups.
+/// One task's part of the draws: the same run of whole blocks for each of some groups.
 pub struct Share {
+    /// The groups to draw for.
     pub groups: Range<usize>,
+    /// The positions of the draws within each group. It starts at a multiple of [`BLOCK`].
     pub draws: Range<usize>,
 }
 
@@ -84,16 +89,65 @@ pub fn shares(
     per_group: usize,
     per_draw: usize,
 ) -> Vec<(Share, usize)> {
-    let most = parallel::grain(per_draw).max(4 * per_group / per_draw).next_multiple_of(BLOCK);
-    if draws <= most {
+    let most_draws =
+        parallel::grain(per_draw).max(4 * per_group / per_draw).next_multiple_of(BLOCK);
+    if draws <= most_draws {
         let tasks = parallel::tasks(groups, per_group + draws * per_draw, draws).into_iter();
         return tasks.map(|(groups, rows)| (Share { groups, draws: 0..draws }, rows)).collect();
     }
     let shares_of = |group: usize| {
-        parallel::pieces(0..draws, most).map(move |draws| {
+        parallel::pieces(0..draws, most_draws).map(move |draws| {
             let rows = draws.len();
             (Share { groups: group..group + 1, draws }, rows)
         })
     };
     (0..groups).flat_map(shares_of).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    fn first_draws(mut rng: Rng) -> [f64; 5] {
+        let mut draws = [0.0; 5];
+        fill_normal(&mut rng, &mut draws[..2]);
+        fill_normal(&mut rng, &mut draws[2..]);
+        draws
+    }
+
+    #[test]
+    fn filling_draws_as_the_library_does() {
+        let mut rng = stream(1, Purpose::Noise, 2, 3);
+        let filled = first_draws(rng.clone());
+        assert_eq!(filled, [(); 5].map(|()| rng.sample::<f64, _>(rand_distr::StandardNormal)));
+    }
+
+    #[test]
+    fn every_argument_changes_the_stream() {
+        let others = [
+            stream(1, Purpose::Noise, 0, 0),
+            stream(0, Purpose::Parameters, 0, 0),
+            stream(0, Purpose::Noise, 1, 0),
+            stream(0, Purpose::Noise, 1 << 64, 0),
+            stream(0, Purpose::Noise, 0, 1),
+        ];
+        assert!(!others.map(first_draws).contains(&first_draws(stream(0, Purpose::Noise, 0, 0))));
+    }
+
+    #[test]
+    fn shares_cover_every_block_in_order() {
+        for (groups, draws) in [(5000, 3), (3, 50_000)] {
+            let mut found = Vec::new();
+            for (share, rows) in shares(groups, draws, 100, 20) {
+                assert_eq!(rows, share.groups.len() * share.draws.len());
+                for group in share.groups.clone() {
+                    found.extend(share.blocks().map(|(block, size)| (group, block, size)));
+                }
+            }
+            let blocks_of = |group| {
+                (0..draws.div_ceil(BLOCK))
+                    .map(move |block| (group, block, BLOCK.min(draws - block * BLOCK)))
+            };
+            assert_eq!(found, (0..groups).flat_map(blocks_of).collect::<Vec<_>>());
+        }
+    }
 }

@@ -1,4 +1,4 @@
-//! The instruction set, chosen once at run time.
+//! The instruction set, chosen once at run time, and small loops that vectorise or prefetch.
 
 use std::sync::OnceLock;
 
@@ -46,6 +46,8 @@ pub fn mask<T: Copy>(values: &[T], test: impl Fn(T) -> bool) -> u64 {
     bits
 }
 
+const CACHE_LINE_BYTES: usize = 64;
+
 /// Tables larger than this miss the cache often enough to be worth prefetching.
 pub const CACHE_BYTES: usize = 1 << 19;
 
@@ -59,14 +61,15 @@ pub fn prefetch<T>(values: &[T], index: usize) {
     prefetch_line(values.as_ptr().wrapping_add(index).cast());
 }
 
-/// The same for every line of a large value.
+/// Asks for every cache line of `values[index]`, which may be out of bounds.
 #[inline(always)]
 pub fn prefetch_whole<T>(values: &[T], index: usize) {
-    let (start, size) = (values.as_ptr().wrapping_add(index).cast::<i8>(), size_of::<T>());
-    for offset in (0..size).step_by(64) {
+    let start = values.as_ptr().wrapping_add(index).cast::<i8>();
+    let size = size_of::<T>();
+    for offset in (0..size).step_by(CACHE_LINE_BYTES) {
         prefetch_line(start.wrapping_add(offset));
     }
-    // Any other size may straddle one more line.
+    // A value whose size is not a power of two may straddle one more line.
     if !size.is_power_of_two() {
         prefetch_line(start.wrapping_add(size - 1));
     }
@@ -89,16 +92,19 @@ pub fn convert<T: Copy, U>(values: &[T], out: &mut [U], convert: impl Fn(T) -> U
     }
 }
 
-/// Updates each of `out` from its value, in a column whose next block is fetched meanwhile.
+/// Replaces each of `out` by `update(value, old)`, and meanwhile prefetches the next block of the
+/// column that `values` is part of.
 #[inline(always)]
 pub fn stream<T: Copy, U: Copy>(values: &[T], out: &mut [U], update: impl Fn(T, U) -> U) {
     const STEP: usize = 32;
-    // Narrow values are few lines to a block, and come in time unasked.
+    // A block of narrow values is only a few cache lines, which the processor fetches by itself.
     let fetched = if size_of::<T>() < 4 { 0 } else { values.len().min(out.len()) / STEP * STEP };
-    let ((values, last_values), (out, last_out)) =
-        (values.split_at(fetched), out.split_at_mut(fetched));
+    let (values, last_values) = values.split_at(fetched);
+    let (out, last_out) = out.split_at_mut(fetched);
     for (values, out) in values.as_chunks::<STEP>().0.iter().zip(out.as_chunks_mut::<STEP>().0) {
-        (0..STEP).step_by(64 / size_of::<T>()).for_each(|line| prefetch_next_block(values, line));
+        (0..STEP)
+            .step_by(CACHE_LINE_BYTES / size_of::<T>())
+            .for_each(|row| prefetch_next_block(values, row));
         let values = *values;
         for row in 0..STEP {
             out[row] = update(values[row], out[row]);
@@ -130,3 +136,35 @@ macro_rules! unrolled {
     };
 }
 pub(crate) use unrolled;
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    #[test]
+    fn a_mask_has_a_bit_for_each_value() {
+        let values: Vec<u32> = (0..64).collect();
+        assert_eq!(mask(&values, |value| value % 2 == 1), 0xAAAA_AAAA_AAAA_AAAA);
+        assert_eq!(mask(&values[..5], |value| value != 1), 0b11101);
+    }
+
+    #[test]
+    fn streaming_and_converting_match_a_plain_loop() {
+        for count in [0, 1, 31, 32, 33, 200] {
+            let narrow: Vec<u8> = (0..count).collect();
+            let mut wide = vec![0; narrow.len()];
+            convert(&narrow, &mut wide, u64::from);
+            let mut out = vec![7; narrow.len() + 1];
+            dispatch(|| stream(&wide, &mut out, |value, old| old + value));
+            dispatch(|| stream(&narrow, &mut out, |value, old| old * u64::from(value)));
+            let expected = (0..u64::from(count)).map(|value| (7 + value) * value);
+            assert_eq!(out, expected.chain([7]).collect::<Vec<_>>());
+        }
+    }
+
+    #[test]
+    fn unrolling_keeps_the_size() {
+        for size in 0..5 {
+            assert_eq!(unrolled!(size in [2 3] => 10 * size), 10 * size);
+        }
+    }
+}
