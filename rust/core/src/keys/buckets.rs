@@ -1,10 +1,13 @@
 //! A hash table of words in which nearly every one is found at the first look, with no branch.
 
-use super::words::Word;
+use super::word::Word;
 
+/// The words in a bucket, which then fills one cache line.
 const SLOTS: usize = 4;
 
-/// Words, each with a nonzero id. They fill from the front, and overflow into the next bucket.
+/// A few words, each with a nonzero id. The words are split into their low and high parts so that
+/// all the slots are compared at once. Slots fill from the front, and overflow into the next
+/// bucket.
 #[derive(Clone, Copy, Default)]
 #[repr(C, align(64))]
 pub struct Bucket<W: Word> {
@@ -20,7 +23,7 @@ impl<W: Word> Bucket<W> {
         (self.low[slot] == low) & (self.high[slot] == high)
     }
 
-    /// Zero if `word` is not here.
+    /// The id of `word`, or zero if it is not in this bucket.
     #[inline(always)]
     pub fn id_of(&self, word: W) -> u32 {
         let mut id = 0;
@@ -38,12 +41,16 @@ pub struct Buckets<W: Word> {
 }
 
 impl<W: Word> Buckets<W> {
-    /// A table that stays in cache is kept sparse, and a larger one half full.
+    /// A table for about `expected` words. One that stays in cache is kept sparse, so that few
+    /// buckets overflow, and a larger one is half full.
     pub fn new(expected: usize) -> Self {
-        let buckets = (2 * expected / SLOTS).max((2 * expected).min(1 << 12)).max(16);
+        let half_full = 2 * expected / SLOTS;
+        let sparse = (2 * expected).min(1 << 12);
+        let buckets = half_full.max(sparse).max(16);
         Self { buckets: vec![Bucket::default(); buckets.next_power_of_two()], count: 0 }
     }
 
+    /// Every bucket, for a caller that looks in many [homes](Self::home) at once.
     #[inline(always)]
     pub fn all(&self) -> &[Bucket<W>] {
         &self.buckets
@@ -82,6 +89,7 @@ impl<W: Word> Buckets<W> {
     /// Adds a word that the table lacks.
     #[inline(always)]
     pub fn add(&mut self, word: W, id: u32) {
+        // The table grows once it is five eighths full.
         if 8 * self.count > 5 * SLOTS * self.buckets.len() {
             self.grow();
         }
@@ -95,27 +103,61 @@ impl<W: Word> Buckets<W> {
     #[cold]
     #[inline(never)]
     fn grow(&mut self) {
-        for (word, id) in std::mem::replace(self, Self::new(self.count)).into_entries() {
+        for (word, id) in std::mem::replace(self, Self::new(self.count)).into_pairs() {
             self.add(word, id);
         }
     }
 
-    fn into_entries(self) -> Vec<(W, u32)> {
-        let (mut entries, mut count) = (vec![(W::default(), 0); self.count + SLOTS], 0);
+    /// Each word with its id, in no order.
+    fn into_pairs(self) -> Vec<(W, u32)> {
+        // Every slot is written, with no branch, and an empty one is overwritten by the next.
+        let mut pairs = vec![(W::default(), 0); self.count + SLOTS];
+        let mut count = 0;
         for bucket in &self.buckets {
             for (slot, id) in bucket.ids.into_iter().enumerate() {
-                entries[count] = (W::join(bucket.low[slot], bucket.high[slot]), id);
+                pairs[count] = (W::join(bucket.low[slot], bucket.high[slot]), id);
                 count += usize::from(id != 0);
             }
         }
-        entries.truncate(count);
-        entries
+        pairs.truncate(count);
+        pairs
     }
 
     /// Each word with its id, in the order of the words.
     pub fn into_sorted(self) -> Vec<(W, u32)> {
-        let mut entries = self.into_entries();
-        entries.sort_unstable_by_key(|entry| entry.0);
-        entries
+        let mut pairs = self.into_pairs();
+        pairs.sort_unstable_by_key(|&(word, _)| word);
+        pairs
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    /// Adds the ascending `words`, last first, and looks for each before and after.
+    fn check<W: Word>(words: impl Iterator<Item = W>) {
+        let pairs: Vec<(W, u32)> = words.zip(1..).collect();
+        let mut table = Buckets::new(0);
+        for &(word, id) in pairs.iter().rev() {
+            assert_eq!(table.get(word), 0);
+            table.add(word, id);
+        }
+        for &(word, id) in &pairs {
+            assert_eq!(table.get(word), id);
+            assert!([0, id].contains(&table.all()[table.home(word)].id_of(word)));
+        }
+        assert!(table.into_sorted() == pairs);
+    }
+
+    #[test]
+    fn words_survive_growth() {
+        check(0..30_000u64);
+        check((0..3000u128).map(|high| high << 64));
+    }
+
+    #[test]
+    fn the_last_bucket_overflows_into_the_first() {
+        let empty = Buckets::<u64>::new(0);
+        check((0..).filter(|&word| empty.home(word) == empty.all().len() - 1).take(3 * SLOTS + 1));
     }
 }

@@ -2,9 +2,13 @@
 
 use std::ops::Range;
 
-use super::sample::Sample;
-use super::table::{KeyTable, Routes, Share};
-use super::words::{KeyBlock, Keys, Word, with_word};
+use super::UNKNOWN;
+use super::routes::Routes;
+use super::rows::{KeyBlock, Keys};
+use super::sample::KeySample;
+use super::shard::Shard;
+use super::table::KeyTable;
+use super::word::{Word, with_word};
 use crate::Result;
 use crate::columns::Column;
 use crate::runtime::parallel;
@@ -33,10 +37,10 @@ fn insert<W: Word>(table: &mut KeyTable<W>, rows: Range<usize>, mut visit: impl 
 fn insert_all(keys: &Keys, visit: impl FnMut(&[u32])) -> Vec<u64> {
     let rows = keys.rows();
     with_word!(keys, W => {
-        let sample = Sample::<W>::new(keys, rows);
+        let sample = KeySample::<W>::new(keys, rows);
         let groups = sample.groups().min(rows / 4);
-        let window = sample.window(Share::default(), groups, rows);
-        let mut table = KeyTable::<W>::new(keys, Share::default(), window, groups);
+        let window = sample.window(Shard::default(), groups, rows);
+        let mut table = KeyTable::<W>::new(keys, Shard::default(), window, groups);
         insert(&mut table, 0..rows, visit);
         table.into_first_rows()
     })
@@ -55,15 +59,16 @@ pub fn count(keys: &Keys) -> usize {
     insert_all(keys, |_| ()).len()
 }
 
-/// For each row after the first `known`, the first of those with the same key, or else `u32::MAX`.
+/// Looks up the keys of the later rows among those of the first `known` rows. For each later row it
+/// gives the first known row with the same key, or else `u32::MAX`.
 pub fn find(columns: &[Column], known: usize) -> Result<Vec<u32>> {
     let keys = Keys::new(columns)?;
     with_word!(keys, W => find_by_word::<W>(&keys, known))
 }
 
 fn find_by_word<W: Word>(keys: &Keys, known: usize) -> Result<Vec<u32>> {
-    let window = Sample::<W>::evenly(keys, known).window(Share::default(), known, keys.rows());
-    let mut table = KeyTable::<W>::new(keys, Share::default(), window, known);
+    let window = KeySample::<W>::evenly(keys, known).window(Shard::default(), known, keys.rows());
+    let mut table = KeyTable::<W>::new(keys, Shard::default(), window, known);
     insert(&mut table, 0..known, |_| ());
     let first_rows = table.first_rows();
 
@@ -80,14 +85,55 @@ fn find_by_word<W: Word>(keys: &Keys, known: usize) -> Result<Vec<u32>> {
                     table.find(&block, ids);
                 },
             );
-            // Distinct keys are numbered by their rows already.
+            // If the known keys are all distinct, each id is its row already.
             if first_rows.len() < known {
                 for id in ids {
-                    *id = first_rows.get(*id as usize).map_or(u32::MAX, |&row| row as u32);
+                    *id = first_rows.get(*id as usize).map_or(UNKNOWN, |&row| row as u32);
                 }
             }
         }
         Ok(())
     })?;
     Ok(found)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::columns::Values;
+    use crate::testing::{
+        COLLIDING_TEXTS, Random, Stored, ids_by_appearance, long_texts, rows_by_key,
+    };
+
+    /// Checks `number` and `find` on `columns`, whose keys are equal where `numbers` are.
+    fn check(columns: &[Column], numbers: &[u64]) {
+        assert!(number(columns).unwrap().ids == ids_by_appearance(numbers));
+        let known = numbers.len() / 6;
+        let groups = rows_by_key(numbers);
+        let mut expected = vec![UNKNOWN; numbers.len()];
+        for rows in groups.iter().filter(|rows| rows[0] < known) {
+            rows.iter().for_each(|&row| expected[row] = rows[0] as u32);
+        }
+        assert!(find(columns, known).unwrap() == expected[known..]);
+        assert_eq!(count(&Keys::new(columns).unwrap()), groups.len());
+    }
+
+    #[test]
+    fn keys_of_every_kind_are_numbered_and_found_as_a_map_would() {
+        for (rows, groups) in [(0, 1), (1, 1), (3000, 700), (3000, 1 << 60), (80_000, 20_000)] {
+            let numbers = Random::new(1).integers(rows, groups);
+            let scattered: Vec<_> = numbers.iter().map(|number| number.reverse_bits()).collect();
+            check(&[Values::U64(&numbers).into()], &numbers);
+            check(&vec![Values::U64(&scattered).into(); 2], &numbers);
+            check(&[long_texts(&numbers).text_column()], &numbers);
+        }
+    }
+
+    #[test]
+    fn null_and_texts_made_to_collide_are_keys_of_their_own() {
+        let choices = [None, Some(""), Some(COLLIDING_TEXTS[0]), Some(COLLIDING_TEXTS[1])];
+        let numbers = Random::new(1).integers(100, 4);
+        let texts: Vec<_> = numbers.iter().map(|&pick| choices[pick as usize]).collect();
+        check(&[Stored::texts(&texts).text_column()], &numbers);
+    }
 }

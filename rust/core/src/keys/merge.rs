@@ -1,8 +1,11 @@
 //! Joins the tables that several tasks made of the same key columns.
 
+use std::ops::Range;
+
 use super::order::Sorted;
 use super::table::TableContents;
-use super::words::Word;
+use super::values::KeyValues;
+use super::word::Word;
 use crate::Result;
 use crate::runtime::parallel;
 
@@ -21,42 +24,51 @@ pub struct Merged {
     pub members: Vec<Member>,
     /// Where each key starts in `members`, and then where the last one ends.
     pub bounds: Vec<usize>,
+    /// The first row that holds each key.
     pub first_rows: Vec<u64>,
 }
 
-/// Merges `tables`, of which each `per_share` in turn cover the same share of the words.
-pub fn merge<W: Word>(tables: &[TableContents<W>], per_share: usize) -> Result<Merged> {
-    let shares = match &tables[0].values {
-        // Hashes say nothing of order, so the keys of all the shares are sorted together.
-        Some(first) => {
-            let mut values = first.clone();
-            let mut members = Vec::new();
-            for (table, part) in tables.iter().zip(0..) {
-                let groups = table.first_rows.len();
-                members.extend((0..groups as u32).map(|group| Member { part, group }));
-                if let Some(own) = table.values.as_ref().filter(|_| part > 0) {
-                    values.extend(own, 0..groups);
-                }
-            }
-            vec![arrange(tables, &members, Sorted::of_values(&values, members.len()))]
-        }
-        None => parallel::map(parallel::pieces(0..tables.len(), per_share).collect(), |parts| {
-            let mut members = Vec::new();
-            for part in parts.clone() {
-                let groups = tables[part].ascending.iter();
-                members.extend(groups.map(|&(_, group)| Member { part: part as u32, group }));
-            }
-            if per_share == 1 {
-                let bounds = (0..=members.len()).collect();
-                return Ok(Merged::new(tables, members, bounds));
-            }
-            let words = tables[parts].iter().flat_map(|table| &table.ascending);
-            Ok(arrange(tables, &members, Sorted::of_words(words.map(|&(word, _)| word))))
-        })?,
-    };
-    Ok(shares.into_iter().reduce(Merged::followed_by).expect("there is a table"))
+/// Merges `tables`. The first `per_shard` cover the lowest shard of the words, the next as many
+/// cover the next shard, and so on.
+pub fn merge<W: Word>(tables: &[TableContents<W>], per_shard: usize) -> Result<Merged> {
+    if let Some(first) = &tables[0].values {
+        return Ok(merge_by_value(tables, first.clone()));
+    }
+    let tasks = parallel::pieces(0..tables.len(), per_shard).collect();
+    let shards = parallel::map(tasks, |parts| Ok(merge_shard(tables, parts)))?;
+    Ok(shards.into_iter().reduce(Merged::followed_by).expect("there is a table"))
 }
 
+/// Hashes say nothing of order, so the keys of all the shards are sorted together. `values` starts
+/// as those of the first table.
+fn merge_by_value<'a, W>(tables: &[TableContents<'a, W>], mut values: KeyValues<'a>) -> Merged {
+    let mut members = Vec::new();
+    for (table, part) in tables.iter().zip(0..) {
+        let groups = table.first_rows.len();
+        members.extend((0..groups as u32).map(|group| Member { part, group }));
+        if let Some(own) = table.values.as_ref().filter(|_| part > 0) {
+            values.extend(own, 0..groups);
+        }
+    }
+    arrange(tables, &members, Sorted::of_values(&values, members.len()))
+}
+
+/// Merges the tables at `parts`, which hold exact words of one shard.
+fn merge_shard<W: Word>(tables: &[TableContents<W>], parts: Range<usize>) -> Merged {
+    let mut members = Vec::new();
+    for part in parts.clone() {
+        let groups = tables[part].ascending.iter();
+        members.extend(groups.map(|&(_, group)| Member { part: part as u32, group }));
+    }
+    if parts.len() == 1 {
+        let bounds = (0..=members.len()).collect();
+        return Merged::new(tables, members, bounds);
+    }
+    let words = tables[parts].iter().flat_map(|table| &table.ascending);
+    arrange(tables, &members, Sorted::of_words(words.map(|&(word, _)| word)))
+}
+
+/// Puts `members` in the order that their keys were `sorted` into.
 fn arrange<W>(tables: &[TableContents<W>], members: &[Member], sorted: Sorted) -> Merged {
     let members = sorted.order.iter().map(|&place| members[place as usize]).collect();
     Merged::new(tables, members, sorted.bounds)
@@ -71,6 +83,7 @@ impl Merged {
         Self { first_rows: bounds.windows(2).map(first_row).collect(), members, bounds }
     }
 
+    /// Appends `later`, whose keys are all greater.
     fn followed_by(mut self, later: Self) -> Self {
         let start = self.members.len();
         self.bounds.extend(later.bounds[1..].iter().map(|bound| start + bound));

@@ -3,8 +3,9 @@
 use std::ops::Range;
 
 use super::Numbering;
+use super::rows::Keys;
 use super::values::{ColumnValues, KeyValues};
-use super::words::{Keys, Word, with_word};
+use super::word::{Word, with_word};
 use crate::Result;
 use crate::columns::Column;
 
@@ -31,7 +32,8 @@ impl Sorted {
     /// Sorts `count` keys by their first piece, then each tie by its next piece, and so on. That
     /// is several times faster than comparing strings.
     pub fn of_values(values: &KeyValues, count: usize) -> Self {
-        let mut pairs: Vec<(Piece, u32)> = (0..count as u32).map(|at| ([0; 2], at)).collect();
+        let mut pairs: Vec<(Piece, u32)> =
+            (0..count as u32).map(|at| (Piece::default(), at)).collect();
         let mut starts_run = vec![false; count];
         let mut ties = vec![Tie { range: 0..count, column: 0, offset: 0 }];
         while let Some(Tie { range, column, offset }) = ties.pop() {
@@ -41,12 +43,15 @@ impl Sorted {
             for (piece, place) in tied.iter_mut() {
                 *piece = read_piece(own, *place as usize, offset);
             }
-            tied.sort_unstable_by_key(|&([high, low], place)| (u128::join(low, high), place));
+            tied.sort_unstable_by_key(|&(Piece { high, low }, place)| {
+                (u128::join(low, high), place)
+            });
             for run in tied.chunk_by(|a, b| a.0 == b.0) {
                 starts_run[start] = true;
                 let range = start..start + run.len();
                 start = range.end;
-                let goes_on = matches!(own, ColumnValues::Text(_)) && run[0].0[1] as u8 == GOES_ON;
+                let (piece, _) = run[0];
+                let goes_on = matches!(own, ColumnValues::Text(_)) && piece.text_goes_on();
                 if run.len() > 1 && goes_on {
                     ties.push(Tie { range, column, offset: offset + PIECE_BYTES });
                 } else if run.len() > 1 && column + 1 < values.columns.len() {
@@ -68,14 +73,26 @@ struct Tie {
     offset: usize,
 }
 
-/// A number that sorts as part of a key does: its high half, and then its low half.
-type Piece = [u64; 2];
+/// A 128-bit number that sorts as part of a key does. In halves, it needs less padding than a `u128`.
+#[derive(Clone, Copy, Default, PartialEq)]
+struct Piece {
+    high: u64,
+    low: u64,
+}
+
+impl Piece {
+    /// For a piece of text, whether more of the text follows it.
+    fn text_goes_on(self) -> bool {
+        self.low as u8 == GOES_ON
+    }
+}
 
 /// A piece of text is this many bytes, padded with zeros, and then a byte that tells how it ends:
 /// 0 for null, 1 plus its length if the text ends here, and otherwise [`GOES_ON`].
 const PIECE_BYTES: usize = 15;
 const GOES_ON: u8 = PIECE_BYTES as u8 + 2;
 
+/// The piece of the key at `place` that starts `offset` bytes into this column.
 fn read_piece(values: &ColumnValues, place: usize, offset: usize) -> Piece {
     let number = match values {
         ColumnValues::Words(words) => words[place],
@@ -89,7 +106,7 @@ fn read_piece(values: &ColumnValues, place: usize, offset: usize) -> Piece {
         }),
     };
     let (low, high) = number.split();
-    [high, low]
+    Piece { high, low }
 }
 
 /// Numbers the keys in ascending order.
@@ -115,4 +132,49 @@ pub fn distinct(columns: &[Column]) -> Result<Numbering> {
     }
     let first_rows = bounds.windows(2).map(|run| order[run[0]].into()).collect();
     Ok(Numbering { ids, first_rows })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::columns::Values;
+    use crate::testing::{Random, Stored, rows_by_key};
+
+    fn assert_ordered_as<K: Ord>(columns: &[Column], keys: &[K]) {
+        let Numbering { ids, first_rows } = distinct(columns).unwrap();
+        let groups = rows_by_key(keys);
+        assert_eq!(first_rows.len(), groups.len());
+        for (id, rows) in groups.iter().enumerate() {
+            assert_eq!(first_rows[id], rows[0] as u64);
+            assert!(rows.iter().all(|&row| ids[row] as usize == id));
+        }
+    }
+
+    #[test]
+    fn numbers_are_ordered_in_words_of_any_width_and_beyond() {
+        let choices = [i64::MIN, -1, 0, i64::MAX];
+        let values = [1, 2, 3].map(|seed| {
+            let picks = Random::new(seed).integers(500, 4);
+            picks.into_iter().map(|pick| choices[pick as usize]).collect::<Vec<_>>()
+        });
+        let columns = values.each_ref().map(|column| Column::from(Values::I64(column)));
+        for count in 1..=3 {
+            let key =
+                |row: usize| values[..count].iter().map(|column| column[row]).collect::<Vec<_>>();
+            assert_ordered_as(&columns[..count], &(0..500).map(key).collect::<Vec<_>>());
+        }
+    }
+
+    #[test]
+    fn long_texts_are_ordered_wherever_they_differ_or_end() {
+        let endings = ["", "\0", "b", "é"];
+        let text = |pick: u64| {
+            (pick > 0).then(|| "a".repeat(pick as usize / 4) + endings[pick as usize % 4])
+        };
+        let texts: Vec<_> = Random::new(1).integers(3000, 200).into_iter().map(text).collect();
+        let numbers = Random::new(2).integers(3000, 3);
+        let stored = Stored::texts(&texts);
+        let columns = [stored.text_column(), Values::U64(&numbers).into()];
+        assert_ordered_as(&columns, &texts.iter().zip(&numbers).collect::<Vec<_>>());
+    }
 }

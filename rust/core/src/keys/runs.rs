@@ -2,7 +2,8 @@
 
 use std::ops::Range;
 
-use super::words::{Keys, Word};
+use super::rows::Keys;
+use super::word::Word;
 use crate::Result;
 use crate::runtime::parallel;
 use crate::runtime::simd::{self, BLOCK_ROWS};
@@ -11,7 +12,11 @@ use crate::runtime::simd::{self, BLOCK_ROWS};
 ///
 /// Every key is read. Polars' flag for sorted columns would spare that, but anyone can set it.
 pub fn ascending_runs<W: Word>(keys: &Keys, rows: usize) -> Result<Option<Vec<usize>>> {
-    if !keys.is_exact() || !keys.words_at::<W>((0..rows).step_by(rows.div_ceil(64))).is_sorted() {
+    if !keys.is_exact() {
+        return Ok(None);
+    }
+    // A few spaced rows rule out nearly all keys that are not in order.
+    if !keys.words_at::<W>((0..rows).step_by(rows.div_ceil(64))).is_sorted() {
         return Ok(None);
     }
     let tasks = parallel::pieces(1..rows, parallel::grain(1)).collect();
@@ -32,13 +37,14 @@ fn run_starts<W: Word>(keys: &Keys, rows: Range<usize>) -> Option<Vec<usize>> {
     let mut starts = Vec::new();
     for own in parallel::pieces(rows, BLOCK_ROWS) {
         keys.pack(own.start - 1..own.end, &mut words, &mut scratch);
+        // Each row is compared with the one before it, 64 rows at a time.
         for (start, after) in own.clone().step_by(64).zip(words[1..=own.len()].chunks(64)) {
             let before = &words[start - own.start..];
-            let mut is_level = true;
+            let mut is_constant = true;
             for &word in after {
-                is_level &= word == before[0];
+                is_constant &= word == before[0];
             }
-            if is_level {
+            if is_constant {
                 continue;
             }
             let mut changes = 0u64;
@@ -56,4 +62,36 @@ fn run_starts<W: Word>(keys: &Keys, rows: Range<usize>) -> Option<Vec<usize>> {
         }
     }
     Some(starts)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::columns::Values;
+    use crate::testing::Random;
+
+    fn runs(numbers: &[u64]) -> Option<Vec<usize>> {
+        ascending_runs::<u64>(&Keys::new(&[Values::U64(numbers).into()]).unwrap(), numbers.len())
+            .unwrap()
+    }
+
+    #[test]
+    fn runs_match_a_plain_loop_across_blocks_and_tasks() {
+        for (rows, groups) in [(1, 1), (3000, 2000), (parallel::grain(1) + 2000, 500)] {
+            let mut numbers = Random::new(1).integers(rows, groups);
+            numbers.sort_unstable();
+            let starts = (0..rows).filter(|&row| row == 0 || numbers[row] != numbers[row - 1]);
+            assert_eq!(runs(&numbers), Some(starts.chain([rows]).collect()));
+        }
+    }
+
+    #[test]
+    fn one_key_out_of_order_is_noticed_anywhere() {
+        let task = parallel::grain(1);
+        for row in [1, 64, 65, BLOCK_ROWS, BLOCK_ROWS + 1, task, task + 1, task + 99] {
+            let mut numbers = vec![5; task + 100];
+            numbers[row] = 4;
+            assert_eq!(runs(&numbers), None, "row {row}");
+        }
+    }
 }

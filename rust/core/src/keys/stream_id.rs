@@ -4,7 +4,7 @@
 use siphasher::sip128::SipHasher13;
 use xxhash_rust::xxh3::xxh3_128;
 
-use super::words::{KeyColumn, SHORT_TEXT_BYTES};
+use super::column::{KeyColumn, SHORT_TEXT_BYTES};
 use crate::Result;
 use crate::columns::Column;
 use crate::runtime::parallel;
@@ -33,4 +33,28 @@ pub fn stream_ids(columns: &[Column], rows: usize) -> Result<Vec<u128>> {
         Ok(())
     })?;
     Ok(ids)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::columns::Values;
+    use crate::testing::{COLLIDING_TEXTS, Stored, rows_by_key};
+
+    #[test]
+    fn an_id_depends_on_the_value_alone() {
+        let many: Vec<i64> = (-30_000..30_000).collect();
+        let ids = stream_ids(&[Values::I64(&many).into()], many.len()).unwrap();
+        assert_eq!(rows_by_key(&ids).len(), many.len());
+        assert_eq!(stream_ids(&[Values::U8(&[7]).into()], 1).unwrap(), [ids[30_007]]);
+    }
+
+    #[test]
+    fn texts_made_to_collide_get_different_ids() {
+        let [first, second] = COLLIDING_TEXTS.map(|text| xxh3_128(text.as_bytes()));
+        assert_eq!(first, second);
+        let texts = Stored::texts(&COLLIDING_TEXTS.map(Some));
+        let ids = stream_ids(&[texts.text_column()], 2).unwrap();
+        assert_ne!(ids[0], ids[1]);
+    }
 }

@@ -3,82 +3,26 @@
 
 use std::ops::Range;
 
+use super::UNKNOWN;
 use super::buckets::Buckets;
+use super::routes::{LONG_RUN, Routes};
+use super::rows::{KeyBlock, Keys};
+use super::shard::Shard;
 use super::values::KeyValues;
-use super::words::{KeyBlock, Keys, Word};
+use super::word::Word;
 use crate::runtime::simd::{self, BLOCK_ROWS, LOOKAHEAD, convert, prefetch, prefetch_whole};
-
-/// The id of a key that has not been found.
-const UNKNOWN: u32 = u32::MAX;
-
-/// This many rows of one group are worth a block of their own, which is summed with SIMD.
-pub const LONG_RUN: usize = 96;
-
-/// The rows of a block that a task is to use, and the group of each.
-pub struct Routes {
-    pub count: usize,
-    /// The rows' positions in the block; unset while `count` is the whole block.
-    pub positions: [u16; BLOCK_ROWS],
-    pub ids: [u32; BLOCK_ROWS],
-    /// Whether the whole block, before any row is dropped, belongs to one group.
-    pub is_one_group: bool,
-}
-
-impl Default for Routes {
-    fn default() -> Self {
-        Self { count: 0, positions: [0; BLOCK_ROWS], ids: [0; BLOCK_ROWS], is_one_group: false }
-    }
-}
-
-impl Routes {
-    /// Keeps those of a block of `rows` for which `relabel(position, id)` gives `true`, with the id
-    /// that it gives.
-    #[inline(always)]
-    pub fn retain(&mut self, rows: usize, mut relabel: impl FnMut(usize, u32) -> (bool, u32)) {
-        let is_whole = self.count == rows;
-        let mut kept = 0;
-        for row in 0..self.count {
-            let position = if is_whole { row as u16 } else { self.positions[row] };
-            let (keep, id) = relabel(position as usize, self.ids[row]);
-            self.positions[kept] = position;
-            self.ids[kept] = id;
-            kept += usize::from(keep);
-        }
-        self.count = kept;
-    }
-}
-
-/// The words that one task answers for: `from` up to, but not including, `until`.
-#[derive(Clone, Copy, Default)]
-pub struct Share<W> {
-    pub from: W,
-    pub until: Option<W>,
-}
-
-impl<W: Word> Share<W> {
-    /// A test for membership that takes one comparison: words below `from` wrap around.
-    #[inline(always)]
-    fn membership(self) -> impl Fn(W) -> bool + Copy {
-        let above_from = move |word: u128| W::truncate(word.wrapping_sub(self.from.into()));
-        let last = above_from(self.until.map_or(0, Into::into).wrapping_sub(1));
-        move |word| above_from(word.into()) <= last
-    }
-
-    fn is_everything(self) -> bool {
-        self.from == W::default() && self.until.is_none()
-    }
-}
 
 /// The distinct keys among some rows, each with an id.
 pub struct KeyTable<'a, W: Word> {
     keys: &'a Keys<'a>,
-    share: Share<W>,
+    shard: Shard<W>,
     expected: usize,
     /// The first word of the window.
     base: u128,
-    /// For each word from `base` on, its id plus one; and a last entry that stays zero.
+    /// For each word from `base` on, its id plus one, or zero if it has none. The last place stays
+    /// zero, and stands for every word outside the window.
     window: Vec<u32>,
-    /// The same for the words outside the window.
+    /// The id plus one of each word outside the window.
     buckets: Buckets<W>,
     first_rows: Vec<u64>,
     /// The key of each id, unless words are exact. A key whose hash is taken by another is filed
@@ -90,21 +34,29 @@ pub struct KeyTable<'a, W: Word> {
 
 /// What is left of a [`KeyTable`] once its rows are read.
 pub struct TableContents<'a, W> {
-    /// If words are exact, each with its id, in ascending order.
+    /// If words are exact, each word with its id, in ascending order.
     pub ascending: Vec<(W, u32)>,
-    /// If they are not, the key of each id.
+    /// If words are hashes, the key of each id.
     pub values: Option<KeyValues<'a>>,
     /// The first row of each id.
     pub first_rows: Vec<u64>,
 }
 
+/// The result of looking for one key.
+enum Lookup<W> {
+    /// Its id.
+    Found(u32),
+    /// The free word to file it under.
+    Vacant(W),
+}
+
 impl<'a, W: Word> KeyTable<'a, W> {
-    /// A table for about `expected` of the keys in `share`, whose words lie mostly in `window`.
-    pub fn new(keys: &'a Keys, share: Share<W>, window: Range<u128>, expected: usize) -> Self {
+    /// A table for about `expected` of the keys in `shard`, whose words lie mostly in `window`.
+    pub fn new(keys: &'a Keys, shard: Shard<W>, window: Range<u128>, expected: usize) -> Self {
         let size = window.end.saturating_sub(window.start) as usize;
         Self {
             keys,
-            share,
+            shard,
             expected,
             base: window.start,
             window: vec![0; size + 1],
@@ -120,6 +72,7 @@ impl<'a, W: Word> KeyTable<'a, W> {
         &self.first_rows
     }
 
+    /// The first row of each id.
     pub fn into_first_rows(self) -> Vec<u64> {
         self.first_rows
     }
@@ -129,7 +82,7 @@ impl<'a, W: Word> KeyTable<'a, W> {
         self.expected
     }
 
-    /// Gives an id to each of `rows` in this table's share, or only to the first ones if they are
+    /// Gives an id to each of `rows` in this table's shard, or only to the first ones if they are
     /// a long run of one key. Returns how many rows it took, at most a block.
     pub fn insert(&mut self, rows: Range<usize>, routes: &mut Routes) -> usize {
         let mut block = self.block.take().unwrap_or_else(|| KeyBlock::new(self.keys));
@@ -147,14 +100,17 @@ impl<'a, W: Word> KeyTable<'a, W> {
         taken
     }
 
-    /// Writes the id of each key of `block`, or `u32::MAX` if the table lacks it.
+    /// Writes the id of each key of `block`, or [`UNKNOWN`] if the table lacks it.
     #[inline(always)]
     pub fn find(&self, block: &KeyBlock<'a, W>, ids: &mut [u32]) {
         self.probe_once(block.words(), ids, block, |index| index);
         let mut missed = [0; BLOCK_ROWS];
         let count = select(ids, |id| id == UNKNOWN, &mut missed);
         for position in missed[..count].iter().map(|&position| usize::from(position)) {
-            ids[position] = self.locate(block, position).unwrap_or(UNKNOWN);
+            ids[position] = match self.locate(block, position) {
+                Lookup::Found(id) => id,
+                Lookup::Vacant(_) => UNKNOWN,
+            };
         }
     }
 
@@ -164,6 +120,7 @@ impl<'a, W: Word> KeyTable<'a, W> {
         let words = block.words();
         let first = words[0];
         let is_same = |words: &&[W]| words.iter().fold(true, |all, &word| all & (word == first));
+        // The run is measured 32 words at a time, with SIMD, and then its end one word at a time.
         let whole = words.chunks(32).take_while(is_same).map(<[W]>::len).sum();
         let run = whole + words[whole..].iter().take_while(|&&word| word == first).count();
         if run < LONG_RUN {
@@ -171,7 +128,7 @@ impl<'a, W: Word> KeyTable<'a, W> {
         }
         routes.is_one_group = true;
         routes.count = 0;
-        if self.share.membership()(first) {
+        if self.shard.membership()(first) {
             routes.ids.fill(self.find_or_add(block, 0));
             routes.count = run;
             if let Some(values) = &self.values {
@@ -182,18 +139,20 @@ impl<'a, W: Word> KeyTable<'a, W> {
         Some(run)
     }
 
+    /// Routes each row of `block` that is in this table's shard, and gives the length of the block.
     #[inline(always)]
     fn insert_each(&mut self, block: &mut KeyBlock<'a, W>, routes: &mut Routes) -> usize {
         let rows = block.words().len();
         routes.is_one_group = false;
-        if self.share.is_everything() {
+        if self.shard.is_everything() {
             routes.count = rows;
             self.assign(block.words(), &mut routes.ids[..rows], block, |index| index);
         } else {
-            routes.count = select(block.words(), self.share.membership(), &mut routes.positions);
+            routes.count = select(block.words(), self.shard.membership(), &mut routes.positions);
             let positions = &routes.positions[..routes.count];
             block.gather(positions);
-            let (words, ids) = (&block.scratch[..routes.count], &mut routes.ids[..routes.count]);
+            let words = &block.scratch[..routes.count];
+            let ids = &mut routes.ids[..routes.count];
             self.assign(words, ids, block, |index| positions[index].into());
         }
         rows
@@ -228,9 +187,10 @@ impl<'a, W: Word> KeyTable<'a, W> {
     ) {
         let words = &words[..ids.len()];
         if self.window.len() > 1 {
-            let (base, last) = (self.base, self.window.len() - 1);
+            let base = self.base;
+            let last = self.window.len() - 1;
             convert(words, ids, |word| window_offset(base, last, word) as u32);
-            fetch(&self.window, ids, |_, &entry| entry);
+            fetch(&self.window, ids, |_, &id_plus_one| id_plus_one);
         } else {
             convert(words, ids, |word| self.buckets.home(word) as u32);
             fetch(
@@ -252,55 +212,61 @@ impl<'a, W: Word> KeyTable<'a, W> {
         Some(window_offset(self.base, last, word)).filter(|&offset| offset < last)
     }
 
-    /// The id of the key at `position` in `block`, or else the free word to file it under.
+    /// Looks for the key at `position` in `block`, wherever it may be filed.
     #[inline(always)]
-    fn locate(&self, block: &KeyBlock<'a, W>, position: usize) -> Result<u32, W> {
+    fn locate(&self, block: &KeyBlock<'a, W>, position: usize) -> Lookup<W> {
         let mut word = block.words()[position];
         loop {
-            let entry = match self.in_window(word) {
+            let id_plus_one = match self.in_window(word) {
                 Some(offset) => self.window[offset],
                 None => self.buckets.get(word),
             };
-            let mut id = [entry.checked_sub(1).ok_or(word)?];
+            if id_plus_one == 0 {
+                return Lookup::Vacant(word);
+            }
+            let mut id = [id_plus_one - 1];
             if let Some(values) = &self.values {
                 values.confirm(&mut id, &block.values, |_| position);
             }
             if id[0] != UNKNOWN {
-                return Ok(id[0]);
+                return Lookup::Found(id[0]);
             }
             word = W::truncate(word.into().wrapping_add(1));
         }
     }
 
+    /// The id of the key at `position` in `block`, which is added if it is new.
     #[inline(always)]
     fn find_or_add(&mut self, block: &KeyBlock<'a, W>, position: usize) -> u32 {
         let word = match self.locate(block, position) {
-            Ok(id) => return id,
-            Err(free) => free,
+            Lookup::Found(id) => return id,
+            Lookup::Vacant(free) => free,
         };
         self.first_rows.push((block.start + position) as u64);
-        let entry = self.first_rows.len() as u32;
+        let id_plus_one = self.first_rows.len() as u32;
         match self.in_window(word) {
-            Some(offset) => self.window[offset] = entry,
-            None => self.buckets.add(word, entry),
+            Some(offset) => self.window[offset] = id_plus_one,
+            None => self.buckets.add(word, id_plus_one),
         }
         if let Some(values) = &mut self.values {
             values.extend(&block.values, position..position + 1);
         }
-        entry - 1
+        id_plus_one - 1
     }
 
+    /// Keeps only what is needed to merge this table with others.
     pub fn finish(self) -> TableContents<'a, W> {
         let mut ascending = Vec::new();
         if self.values.is_none() {
             let outside = self.buckets.into_sorted();
-            let (before, after) =
-                outside.split_at(outside.partition_point(|&(word, _)| word.into() < self.base));
-            let used = self.window.iter().zip(self.base..).filter(|&(&entry, _)| entry != 0);
-            let inside = used.map(|(&entry, word)| (W::truncate(word), entry));
+            let below_window = outside.partition_point(|&(word, _)| word.into() < self.base);
+            let (before, after) = outside.split_at(below_window);
+            let used =
+                self.window.iter().zip(self.base..).filter(|&(&id_plus_one, _)| id_plus_one != 0);
+            let inside = used.map(|(&id_plus_one, word)| (W::truncate(word), id_plus_one));
             let all = before.iter().copied().chain(inside).chain(after.iter().copied());
             ascending.reserve(self.first_rows.len());
-            all.for_each(|(word, entry)| ascending.push((word, entry - 1)));
+            all.for_each(|(word, id_plus_one)| ascending.push((word, id_plus_one - 1)));
         }
         TableContents { ascending, values: self.values, first_rows: self.first_rows }
     }
@@ -347,5 +313,116 @@ fn fetch<T>(table: &[T], places: &mut [u32], read: impl Fn(usize, &T) -> u32) {
     }
     for (row, place) in (done..).zip(&mut places[done..]) {
         *place = read(row, &table[*place as usize]).wrapping_sub(1);
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::columns::{Column, Values};
+    use crate::testing::{Random, ids_by_appearance, long_texts, rows_by_key};
+
+    /// Inserts every row, and gives those that were routed, with their ids.
+    fn routed<W: Word>(table: &mut KeyTable<W>) -> (Vec<usize>, Vec<u32>) {
+        let end = table.keys.rows();
+        let mut routes = Routes::default();
+        let (mut rows, mut ids) = (Vec::new(), Vec::new());
+        let mut start = 0;
+        while start < end {
+            let taken = table.insert(start..end.min(start + BLOCK_ROWS), &mut routes);
+            routes.retain(taken, |position, id| {
+                rows.push(start + position);
+                ids.push(id);
+                (true, id)
+            });
+            start += taken;
+        }
+        (rows, ids)
+    }
+
+    /// Checks a table of the `numbers` in `shard`, each of which is its own word.
+    fn check_numbers<W: Word>(numbers: &[u64], shard: Shard<W>, window: Range<u128>) {
+        let columns = [Values::U64(numbers).into()];
+        let keys = Keys::new(&columns).unwrap();
+        let mut table = KeyTable::new(&keys, shard, window, 0);
+        let word = |row: usize| W::truncate(numbers[row].into());
+        let is_own =
+            |&row: &usize| word(row) >= shard.from && shard.until.is_none_or(|end| word(row) < end);
+        let rows: Vec<_> = (0..numbers.len()).filter(is_own).collect();
+        let words: Vec<_> = rows.iter().map(|&row| word(row)).collect();
+        let ids = ids_by_appearance(&words);
+        assert!(routed(&mut table) == (rows.clone(), ids.clone()));
+
+        let contents = table.finish();
+        let groups = rows_by_key(&words);
+        assert_eq!(contents.ascending.len(), groups.len());
+        for (group, (word, id)) in groups.iter().zip(contents.ascending) {
+            assert!(word == words[group[0]] && id == ids[group[0]]);
+            assert_eq!(contents.first_rows[id as usize], rows[group[0]] as u64);
+        }
+    }
+
+    /// Scattered keys below `limit`, among runs of about the length that counts as long.
+    fn with_runs(limit: u64) -> Vec<u64> {
+        let mut numbers = Vec::new();
+        for (seed, run) in (0..).zip([1, LONG_RUN - 1, LONG_RUN, 2000, 700, 1500]) {
+            numbers.extend(Random::new(seed).integers(1, limit).repeat(run));
+            numbers.extend(Random::new(seed + 10).integers(600, limit));
+        }
+        numbers
+    }
+
+    #[test]
+    fn keys_are_numbered_inside_and_outside_the_window_in_any_shard() {
+        let numbers = with_runs(1000);
+        for window in [0..0, 0..1000, 300..600] {
+            for (from, until) in [(0, None), (0, Some(400)), (400, Some(700)), (700, None)] {
+                check_numbers::<u64>(&numbers, Shard { from, until }, window.clone());
+            }
+            check_numbers::<u128>(&numbers, Shard { from: 400, until: None }, window);
+        }
+    }
+
+    #[test]
+    fn tables_too_large_for_the_cache_give_the_same_ids() {
+        let limit = simd::CACHE_BYTES as u64;
+        let numbers = Random::new(1).integers(30_000, limit).repeat(2);
+        check_numbers::<u64>(&numbers, Shard::default(), 0..limit.into());
+        check_numbers::<u64>(&numbers, Shard::default(), 0..0);
+    }
+
+    #[test]
+    fn keys_whose_hashes_collide_stay_apart() {
+        let numbers = with_runs(200);
+        let texts = long_texts(&numbers);
+        let wide: Vec<_> = numbers.iter().map(|number| number.hash()).collect();
+        for columns in [vec![texts.text_column()], vec![Column::from(Values::U64(&wide)); 3]] {
+            let keys = Keys::new(&columns).unwrap();
+            assert!(rows_by_key(&keys.words_at::<u8>(0..numbers.len())).len() < 180);
+            for window in [0..0, 50..150] {
+                let mut table = KeyTable::<u8>::new(&keys, Shard::default(), window, 0);
+                let ids = routed(&mut table).1;
+                assert_eq!(ids, ids_by_appearance(&numbers));
+
+                let mut block = KeyBlock::new(&keys);
+                block.read(&keys, 0..BLOCK_ROWS);
+                let mut found = [0; BLOCK_ROWS];
+                table.find(&block, &mut found);
+                assert_eq!(found, ids[..BLOCK_ROWS]);
+            }
+        }
+    }
+
+    #[test]
+    fn a_long_run_of_one_hash_may_hold_two_keys() {
+        let candidates = long_texts(&(0..257).collect::<Vec<_>>());
+        let hashes = Keys::new(&[candidates.text_column()]).unwrap().words_at::<u8>(0..257);
+        let pair = rows_by_key(&hashes).into_iter().find(|rows| rows.len() > 1).unwrap();
+        let numbers: Vec<_> = (0..1000).map(|row| pair[row / 300 % 2] as u64).collect();
+        let texts = long_texts(&numbers);
+        let columns = [texts.text_column()];
+        let keys = Keys::new(&columns).unwrap();
+        let mut table = KeyTable::<u8>::new(&keys, Shard::default(), 0..0, 0);
+        assert_eq!(routed(&mut table).1, ids_by_appearance(&numbers));
     }
 }

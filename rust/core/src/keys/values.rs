@@ -4,8 +4,10 @@ use std::ops::Range;
 
 use xxhash_rust::xxh3::xxh3_64;
 
-use super::words::{Keys, Word};
-use crate::runtime::simd::prefetch;
+use super::UNKNOWN;
+use super::rows::Keys;
+use super::word::Word;
+use crate::runtime::simd::{CACHE_BYTES, prefetch};
 
 /// One key column, for some rows.
 #[derive(Clone)]
@@ -19,15 +21,19 @@ pub enum ColumnValues<'a> {
 /// A list of keys, column by column.
 #[derive(Clone)]
 pub struct KeyValues<'a> {
+    /// The values of each key column.
     pub columns: Vec<ColumnValues<'a>>,
 }
 
 impl<'a> KeyValues<'a> {
     /// An empty list for rows of `keys`.
     pub fn new(keys: &Keys) -> Self {
-        let columns = keys.columns.iter().map(|column| match column.has_long_text {
-            true => ColumnValues::Text(Vec::new()),
-            false => ColumnValues::Words(Vec::new()),
+        let columns = keys.columns.iter().map(|column| {
+            if column.has_long_text {
+                ColumnValues::Text(Vec::new())
+            } else {
+                ColumnValues::Words(Vec::new())
+            }
         });
         Self { columns: columns.collect() }
     }
@@ -88,7 +94,7 @@ impl<'a> KeyValues<'a> {
     }
 
     /// Checks guesses: `ids[i]` claims to be the place in this list of the key at `place(i)` in
-    /// `other`. A wrong one becomes `u32::MAX`.
+    /// `other`. A wrong one becomes [`UNKNOWN`].
     #[inline(always)]
     pub fn confirm(&self, ids: &mut [u32], other: &Self, place: impl Fn(usize) -> usize) {
         for pair in self.columns.iter().zip(&other.columns) {
@@ -97,7 +103,7 @@ impl<'a> KeyValues<'a> {
                     confirm_column(own, ids, |index| new[place(index)]);
                 }
                 (ColumnValues::Text(own), ColumnValues::Text(new)) => {
-                    if size_of_val(&own[..]) > crate::runtime::simd::CACHE_BYTES / 4 {
+                    if size_of_val(&own[..]) > CACHE_BYTES / 4 {
                         prefetch_text(own, ids);
                     }
                     confirm_column(own, ids, |index| new[place(index)]);
@@ -112,12 +118,13 @@ impl<'a> KeyValues<'a> {
 fn confirm_column<T: PartialEq>(known: &[T], ids: &mut [u32], value: impl Fn(usize) -> T) {
     for (index, id) in ids.iter_mut().enumerate() {
         if known.get(*id as usize) != Some(&value(index)) {
-            *id = u32::MAX;
+            *id = UNKNOWN;
         }
     }
 }
 
-/// Text lies two cache misses away. In a loop of their own, those of many rows overlap.
+/// Asks for the bytes of the `known` texts at `ids`. Reaching each takes two cache misses, and in a
+/// loop of their own those of many rows overlap.
 #[inline(always)]
 fn prefetch_text(known: &[Option<&[u8]>], ids: &[u32]) {
     for &id in ids {

@@ -12,7 +12,8 @@ use super::scan::{Router, scan};
 use crate::columns::Column;
 use crate::design::{Block, Rows};
 use crate::keys::{
-    self, KeyTable, Keys, MIN_SAMPLED_ROWS, Member, Routes, Sample, Word, ascending_runs, with_word,
+    self, KeySample, KeyTable, Keys, MIN_SAMPLED_ROWS, Member, Routes, Word, ascending_runs,
+    with_word,
 };
 use crate::runtime::{memory, parallel};
 use crate::{Error, Result};
@@ -89,7 +90,7 @@ fn by_word<W: Word>(rows: &Rows, keys: &Keys) -> Result<(Stats, Vec<u64>)> {
         let first_rows = bounds[..bounds.len() - 1].iter().map(|&row| row as u64).collect();
         return Ok((Stats::by_segment(rows, &bounds)?, first_rows));
     }
-    let sample = Sample::<W>::new(keys, rows.design.rows);
+    let sample = KeySample::<W>::new(keys, rows.design.rows);
     // A sample can miss many rare keys, so they are counted if the groups come near to not fitting.
     let layout = rows.design.layout;
     let plausible = rows.design.rows.min(MIN_SAMPLED_ROWS + 16 * sample.groups());
@@ -101,12 +102,12 @@ fn by_word<W: Word>(rows: &Rows, keys: &Keys) -> Result<(Stats, Vec<u64>)> {
         true => std::iter::once(0..rows.design.rows).collect(),
         false => stripes(rows, Kernel::choose(rows, false), groups),
     };
-    let shares = sample.shares(parallel::threads().div_ceil(stripes.len()));
+    let shards = sample.shards(parallel::threads().div_ceil(stripes.len()));
     let tasks =
-        shares.iter().flat_map(|&share| stripes.iter().map(move |stripe| (share, stripe.clone())));
-    let parts = parallel::map(tasks.collect(), |(share, stripe)| {
-        let window = sample.window(share, groups, stripe.len());
-        let mut table = KeyTable::new(keys, share, window, groups / shares.len());
+        shards.iter().flat_map(|&shard| stripes.iter().map(move |stripe| (shard, stripe.clone())));
+    let parts = parallel::map(tasks.collect(), |(shard, stripe)| {
+        let window = sample.window(shard, groups, stripe.len());
+        let mut table = KeyTable::new(keys, shard, window, groups / shards.len());
         Ok((scan(rows, stripe, &mut table)?, table.finish()))
     })?;
     let (parts, tables): (Vec<_>, Vec<_>) = parts.into_iter().unzip();

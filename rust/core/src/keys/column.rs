@@ -1,107 +1,27 @@
-//! Each row's key as one integer: the key itself where it fits, and otherwise a hash of it.
+//! One column of a key, read as words that are ordered as its values are.
 
-use std::ops::{BitOr, Range, Shl};
+use std::ops::Range;
 
-use super::values::KeyValues;
+use super::word::Word;
+use crate::Result;
 use crate::columns::{Column, Values, match_values};
 use crate::runtime::parallel;
-use crate::runtime::simd::{self, BLOCK_ROWS, convert, stream};
-use crate::{Error, Result};
-
-/// An unsigned integer that stands for a key. Null is zero.
-pub trait Word:
-    Copy + Default + Ord + Send + Sync + Into<u128> + Shl<u32, Output = Self> + BitOr<Output = Self>
-{
-    /// What the word holds above its low 64 bits.
-    type High: Copy + Default + Eq + Send + Sync;
-
-    /// The low 64 bits, and the rest.
-    fn split(self) -> (u64, Self::High);
-
-    fn join(low: u64, high: Self::High) -> Self;
-
-    /// The low bits of `word`.
-    fn truncate(word: u128) -> Self;
-
-    /// Well mixed in its high bits.
-    fn hash(self) -> u64;
-}
-
-impl Word for u64 {
-    type High = ();
-
-    #[inline(always)]
-    fn split(self) -> (u64, ()) {
-        (self, ())
-    }
-
-    fn join(low: u64, (): ()) -> Self {
-        low
-    }
-
-    #[inline(always)]
-    fn truncate(word: u128) -> Self {
-        word as Self
-    }
-
-    #[inline(always)]
-    fn hash(self) -> u64 {
-        let mixed = (self ^ self >> 32).wrapping_mul(0x9E37_79B9_7F4A_7C15);
-        (mixed ^ mixed >> 32).wrapping_mul(0xD6E8_FEB8_6659_FD93)
-    }
-}
-
-impl Word for u128 {
-    type High = u64;
-
-    #[inline(always)]
-    fn split(self) -> (u64, u64) {
-        (self as u64, (self >> 64) as u64)
-    }
-
-    fn join(low: u64, high: u64) -> Self {
-        Self::from(high) << 64 | Self::from(low)
-    }
-
-    #[inline(always)]
-    fn truncate(word: u128) -> Self {
-        word
-    }
-
-    #[inline(always)]
-    fn hash(self) -> u64 {
-        ((self >> 64) as u64).hash().wrapping_add(self as u64).hash()
-    }
-}
-
-/// Evaluates `$body` with the type `$word` being the narrowest [`Word`] that serves `$keys`.
-macro_rules! with_word {
-    ($keys:expr, $word:ident => $body:expr) => {
-        if $keys.needs_wide_words() {
-            type $word = u128;
-            $body
-        } else {
-            type $word = u64;
-            $body
-        }
-    };
-}
-pub(crate) use with_word;
+use crate::runtime::simd::{self, stream};
 
 /// Arrow keeps text of up to this length inside its view, and a word holds it whole.
 pub const SHORT_TEXT_BYTES: usize = 12;
 
-/// Those bytes and one for their number.
+/// The width of the word of a short text: its bytes, and one more for its length.
 const SHORT_TEXT_BITS: u32 = 8 * (SHORT_TEXT_BYTES as u32 + 1);
 
 /// One column of a key.
 pub struct KeyColumn<'a> {
-    column: &'a Column<'a>,
-    /// The width of its words.
-    bits: u32,
+    pub column: &'a Column<'a>,
+    /// The width of its words in bits.
+    pub bits: u32,
     /// Added to an integer to give its word.
     bias: i128,
-    /// If so, it has no words, and is read as text.
+    /// Whether any text is too long for a word. The column is then read as text instead.
     pub has_long_text: bool,
 }
 
@@ -119,7 +39,7 @@ impl Extent {
         Self { least: self.least.min(other.least), greatest: self.greatest.max(other.greatest) }
     }
 
-    /// That of `values` if they `are_measured`, or else that of their type, `min` to `max`.
+    /// The extent of `values` if they `are_measured`, or else that of their type, `min` to `max`.
     fn of<T: Copy + Ord + Into<i128>>(values: &[T], min: T, max: T, are_measured: bool) -> Self {
         if !are_measured {
             return Self { least: min.into(), greatest: max.into() };
@@ -127,7 +47,8 @@ impl Extent {
         simd::dispatch(
             #[inline(always)]
             || {
-                let (mut least, mut greatest) = (max, min);
+                let mut least = max;
+                let mut greatest = min;
                 for &value in values {
                     least = least.min(value);
                     greatest = greatest.max(value);
@@ -137,7 +58,7 @@ impl Extent {
         )
     }
 
-    /// The same for `rows` of a column of integers.
+    /// [`Self::of`] for `rows` of a column of integers.
     fn of_rows(column: &Column, rows: Range<usize>, are_measured: bool) -> Self {
         let of_chunk = |values: &Values, own: Range<usize>| match values {
             Values::I64(all) => Self::of(&all[own], i64::MIN, i64::MAX, are_measured),
@@ -156,8 +77,9 @@ impl Extent {
 }
 
 impl<'a> KeyColumn<'a> {
-    /// Integers are measured, at the cost of a pass, when they must share a word with anything.
-    fn new(column: &'a Column<'a>, is_alone: bool) -> Result<Self> {
+    /// Chooses the width of the words. Integers that share a word with another column or with null
+    /// are first measured, at the cost of a pass, so that they take as few bits as they can.
+    pub fn new(column: &'a Column<'a>, is_alone: bool) -> Result<Self> {
         let rows = 0..column.rows();
         let plain = |bits, has_long_text| Self { column, bits, bias: 0, has_long_text };
         match column.pieces(rows.clone()).next().map(|(chunk, ..)| &chunk.values) {
@@ -173,17 +95,18 @@ impl<'a> KeyColumn<'a> {
             let parts = parallel::map(tasks, |own| Ok(Extent::of_rows(column, own, true)))?;
             parts.into_iter().fold(Extent::EMPTY, Extent::union)
         };
+        // The least value becomes zero, or one if zero is needed for null.
         let bias = i128::from(column.has_nulls()) - extent.least;
         let bits = (extent.greatest + bias).max(1).ilog2() + 1;
         Ok(Self { column, bits, bias, has_long_text: false })
     }
 
-    /// With words that depend on each value alone, whatever its integer type and the other rows.
+    /// A column whose words depend on each value alone, not on its integer type or the other rows.
     pub fn by_value(column: &'a Column<'a>) -> Self {
         Self { column, bits: 128, bias: 1 << 64, has_long_text: false }
     }
 
-    /// Writes the words of `rows`. That of a long text means nothing.
+    /// Writes the words of `rows`. The word of a long text means nothing.
     #[inline(always)]
     pub fn read_words<W: Word>(&self, rows: Range<usize>, out: &mut [W]) {
         let integer_word = |value: i128| W::truncate((value + self.bias) as u128);
@@ -229,7 +152,7 @@ fn has_long_text(column: &Column) -> bool {
     })
 }
 
-/// All NaNs are one key, after infinity, and -0 is 0.
+/// A word that is ordered as floats are. All NaNs are one key, after infinity, and -0 is 0.
 #[inline(always)]
 fn float_word<W: Word>(value: f64) -> W {
     let bits = (value + 0.0).to_bits();
@@ -237,13 +160,15 @@ fn float_word<W: Word>(value: f64) -> W {
     W::truncate(if value.is_nan() { u64::MAX } else { ordered }.into())
 }
 
-/// The bytes of an Arrow view, most significant first, and then one more than their number.
+/// A word that is ordered as short texts are: the text's bytes from the top down, and then its
+/// length plus one, which sets the empty text apart from null.
 #[inline(always)]
 fn short_text_word([length, a, b, c]: [u32; 4]) -> u128 {
     let [a, b, c] = [a, b, c].map(|part| u128::from(part.to_be()));
     a << 72 | b << 40 | c << 8 | (u128::from(length) + 1)
 }
 
+/// The text of an Arrow view, which is inside the view if it is short and otherwise in a buffer.
 #[inline(always)]
 fn text_bytes<'a>(view: &'a [u32; 4], buffers: &[&'a [u8]]) -> &'a [u8] {
     let [length, _, buffer, start] = view.map(|part| part as usize);
@@ -252,101 +177,37 @@ fn text_bytes<'a>(view: &'a [u32; 4], buffers: &[&'a [u8]]) -> &'a [u8] {
     bytemuck::bytes_of(view).get(4..4 + length).or_else(stored).unwrap_or_default()
 }
 
-/// The columns that together make each row's key.
-pub struct Keys<'a> {
-    pub(super) columns: Vec<KeyColumn<'a>>,
-    /// The width of a whole key, if a word can hold it.
-    bits: Option<u32>,
-}
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use std::cmp::Ordering;
 
-impl<'a> Keys<'a> {
-    pub fn new(columns: &'a [Column<'a>]) -> Result<Self> {
-        if columns.is_empty() || columns.iter().any(|column| column.rows() != columns[0].rows()) {
-            return Err(Error::Size("the key columns differ in length"));
-        }
-        let is_alone = columns.len() == 1;
-        let columns = columns.iter().map(|column| KeyColumn::new(column, is_alone));
-        let columns = columns.collect::<Result<Vec<_>>>()?;
-        let bits = columns.iter().map(|column| column.bits).sum();
-        let fits = bits <= u128::BITS && !columns.iter().any(|column| column.has_long_text);
-        Ok(Self { columns, bits: fits.then_some(bits) })
+    use crate::testing::Stored;
+
+    /// How each row's word compares with the next row's.
+    fn steps(column: &Column) -> Vec<Ordering> {
+        let key = KeyColumn::new(column, true).unwrap();
+        let mut words = vec![0u128; column.rows()];
+        key.read_words(0..column.rows(), &mut words);
+        assert!(words.iter().all(|word| word >> key.bits == 0));
+        words.windows(2).map(|pair| pair[0].cmp(&pair[1])).collect()
     }
 
-    pub fn rows(&self) -> usize {
-        self.columns[0].column.rows()
+    #[test]
+    fn words_ascend_as_values_do_with_null_first() {
+        let integers = Stored::new(&[None, Some(i64::MIN), Some(-1), Some(0), Some(i64::MAX)]);
+        assert_eq!(steps(&integers.column(2, Values::I64)), [Ordering::Less; 4]);
+        assert_eq!(steps(&Values::I8(&[-128, 0, 127]).into()), [Ordering::Less; 2]);
+        let floats = [f64::NEG_INFINITY, -1.0, 0.0, 5e-324, f64::INFINITY, f64::NAN];
+        assert_eq!(steps(&Values::F64(&floats).into()), [Ordering::Less; 5]);
+        let texts =
+            [None, Some(""), Some("\0"), Some("a"), Some("abcdefghijkl"), Some("b"), Some("é")];
+        assert_eq!(steps(&Stored::texts(&texts).text_column()), [Ordering::Less; 6]);
     }
 
-    /// Whether words are equal and ordered exactly as their keys are. If not, they are hashes.
-    pub fn is_exact(&self) -> bool {
-        self.bits.is_some()
-    }
-
-    pub fn needs_wide_words(&self) -> bool {
-        self.bits.is_some_and(|bits| bits > u64::BITS)
-    }
-
-    /// Writes the exact words of `rows` to `out`; `scratch` is as long.
-    #[inline(always)]
-    pub fn pack<W: Word>(&self, rows: Range<usize>, out: &mut [W], scratch: &mut [W]) {
-        for (index, column) in self.columns.iter().enumerate() {
-            column.read_words(rows.clone(), if index == 0 { &mut *out } else { &mut *scratch });
-            if index > 0 {
-                for (word, &next) in out.iter_mut().zip(&scratch[..rows.len()]) {
-                    *word = *word << column.bits | next;
-                }
-            }
-        }
-    }
-
-    /// The words of scattered `rows`.
-    pub fn words_at<W: Word>(&self, rows: impl Iterator<Item = usize>) -> Vec<W> {
-        let mut block = KeyBlock::new(self);
-        let word = |row: usize| {
-            block.read(self, row..row + 1);
-            block.words[0]
-        };
-        rows.map(word).collect()
-    }
-}
-
-/// The keys of up to a block of consecutive rows.
-pub struct KeyBlock<'a, W> {
-    /// The first row.
-    pub start: usize,
-    count: usize,
-    words: Vec<W>,
-    /// Where [`Self::gather`] puts its words.
-    pub scratch: Vec<W>,
-    /// Read only if words are not exact.
-    pub values: KeyValues<'a>,
-}
-
-impl<'a, W: Word> KeyBlock<'a, W> {
-    pub fn new(keys: &Keys) -> Self {
-        let words = vec![W::default(); keys.rows().min(BLOCK_ROWS)];
-        Self { start: 0, count: 0, scratch: words.clone(), words, values: KeyValues::new(keys) }
-    }
-
-    #[inline(always)]
-    pub fn read(&mut self, keys: &Keys<'a>, rows: Range<usize>) {
-        self.start = rows.start;
-        self.count = rows.len();
-        if keys.is_exact() {
-            keys.pack(rows, &mut self.words, &mut self.scratch);
-        } else {
-            self.values.read(keys, rows);
-            self.values.hash(&mut self.words[..self.count]);
-        }
-    }
-
-    #[inline(always)]
-    pub fn words(&self) -> &[W] {
-        &self.words[..self.count]
-    }
-
-    /// Copies the words at `positions` to the start of `scratch`.
-    #[inline(always)]
-    pub fn gather(&mut self, positions: &[u16]) {
-        convert(positions, &mut self.scratch, |position| self.words[usize::from(position)]);
+    #[test]
+    fn the_sign_of_zero_or_nan_makes_no_difference() {
+        assert_eq!(steps(&Values::F64(&[-0.0, 0.0]).into()), [Ordering::Equal]);
+        assert_eq!(steps(&Values::F32(&[-f32::NAN, f32::NAN]).into()), [Ordering::Equal]);
     }
 }
