@@ -1,26 +1,28 @@
 //! Rows as a model sees them: a design, a response, an offset, and what each row counts for.
 
-use super::Design;
 use super::block::{Block, Selection};
+use super::{Design, Usable};
 use crate::columns::{Column, Domain};
-use crate::design::Usable;
+use crate::runtime::simd::convert;
 use crate::{Error, Result};
 
 /// A column whose values are checked, with the name that errors give it.
 #[derive(Clone)]
 pub struct Named<'a> {
+    /// What the user calls the column.
     pub name: String,
+    /// Its values.
     pub column: Column<'a>,
 }
 
 /// What each row counts for. Its noise has variance `sigma`² / `weights`.
 #[derive(Clone, Default)]
 pub struct Sizes<'a> {
-    /// Precisions.
+    /// Relative precisions.
     pub weights: Option<Named<'a>>,
-    /// Repeats.
+    /// How many times each row was observed.
     pub counts: Option<Named<'a>>,
-    /// Known noise sds.
+    /// Known standard deviations of the noise.
     pub sigma: Option<Named<'a>>,
 }
 
@@ -29,12 +31,15 @@ pub struct BlockSizes<'a> {
     /// Weights over sigma². It is infinite only where sigma is zero, and NaN where a weight or a
     /// sigma is not finite.
     pub precisions: Option<&'a [f64]>,
+    /// How many times each row was observed.
     pub counts: Option<&'a [f64]>,
 }
 
+/// Scratch space for reading [`Sizes`].
 pub type SizeBuffers = [[f64; Block::ROWS]; 3];
 
 impl<'a> Sizes<'a> {
+    /// Whether every row counts as one observation of unit weight.
     pub fn is_empty(&self) -> bool {
         self.all().next().is_none()
     }
@@ -43,6 +48,7 @@ impl<'a> Sizes<'a> {
         self.multipliers().chain(self.sigma.iter().map(|named| &named.column))
     }
 
+    /// The sizes for which a zero drops the row.
     fn multipliers(&self) -> impl Iterator<Item = &Column<'a>> {
         self.weights.iter().chain(&self.counts).map(|named| &named.column)
     }
@@ -61,7 +67,7 @@ impl<'a> Sizes<'a> {
         let precisions = &mut precisions[..selection.count()];
         let finite_or_nan = |value: f64| if value < f64::INFINITY { value } else { f64::NAN };
         match read_size(self.weights.as_ref(), selection, own_weights)? {
-            Some(weights) => crate::runtime::simd::convert(weights, precisions, finite_or_nan),
+            Some(weights) => convert(weights, precisions, finite_or_nan),
             None if self.sigma.is_some() => precisions.fill(1.0),
             None => return Ok(BlockSizes { precisions: None, counts }),
         }
@@ -74,6 +80,7 @@ impl<'a> Sizes<'a> {
     }
 }
 
+/// The selected values of `size`, if there is one. A negative value is an error.
 #[inline(always)]
 fn read_size<'a>(
     size: Option<&Named<'a>>,
@@ -91,6 +98,7 @@ pub struct Rows<'a> {
     pub(crate) design: Design<'a>,
     /// Absent in rows to predict.
     pub(crate) response: Option<Column<'a>>,
+    /// A known part of each row's linear predictor.
     pub(crate) offset: Option<Column<'a>>,
     pub(crate) sizes: Sizes<'a>,
 }
@@ -110,11 +118,41 @@ impl<'a> Rows<'a> {
         is_consistent.then_some(rows).ok_or(Error::Size("the columns differ in length"))
     }
 
-    /// The rows that can be fitted if the response `is_needed`, and otherwise predicted.
-    pub(crate) fn usable(&self, is_needed: bool) -> Usable<'_> {
+    /// The rows that can be fitted if `needs_response`, and otherwise those that can be predicted.
+    pub(crate) fn usable(&self, needs_response: bool) -> Usable<'_> {
         let sigma = self.sizes.sigma.iter().map(|named| &named.column);
-        let response = self.response.iter().filter(|_| is_needed);
+        let response = self.response.iter().filter(|_| needs_response);
         let others = self.design.sources().chain(response).chain(&self.offset).chain(sigma);
         Usable::new(others, self.sizes.multipliers())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::columns::Values;
+
+    fn named(values: &[f64]) -> Option<Named<'_>> {
+        Some(Named { name: "size".into(), column: Values::F64(values).into() })
+    }
+
+    fn precisions(sizes: &Sizes) -> Result<Option<Vec<f64>>> {
+        let mut buffers = [[0.0; Block::ROWS]; 3];
+        let read = sizes.read(&Selection { range: 0..2, positions: None }, &mut buffers)?;
+        Ok(read.precisions.map(Vec::from))
+    }
+
+    #[test]
+    fn a_precision_is_the_weight_over_the_variance() {
+        let mut sizes = Sizes::default();
+        assert_eq!(precisions(&sizes), Ok(None));
+        sizes.sigma = named(&[2.0, 0.5]);
+        assert_eq!(precisions(&sizes), Ok(Some(vec![0.25, 4.0])));
+        sizes.weights = named(&[3.0, 5.0]);
+        assert_eq!(precisions(&sizes), Ok(Some(vec![0.75, 20.0])));
+        sizes.weights = named(&[3.0, f64::INFINITY]);
+        assert!(precisions(&sizes).unwrap().unwrap()[1].is_nan());
+        sizes.counts = named(&[1.0, -1.0]);
+        assert_eq!(precisions(&sizes), Err(Error::value("size", "zero or more", -1.0)));
     }
 }

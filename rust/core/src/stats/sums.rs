@@ -1,13 +1,15 @@
-//! Running cross-products, and their conversion into factors.
+//! Running cross-products, and their conversion into triangles.
 
-use super::{Footprint, LowParts, Stats, is_ill_conditioned};
+use super::precision::is_ill_conditioned;
+use super::{Footprint, LowParts, Stats, Tally};
 use crate::Result;
 use crate::design::{Layout, Rows};
 use crate::numeric::{DoubleDouble, Real, factor};
 use crate::runtime::memory;
 use crate::runtime::simd::{self, unrolled};
 
-/// Observations, and a sum of logs kept as a running product so that a row rarely needs a log.
+/// A running [`Tally`]. The sum of the logs of the weights is `log + ln(product)`, so that most
+/// rows cost a multiplication rather than a logarithm.
 #[derive(Clone, Copy)]
 struct Counter {
     n: f64,
@@ -31,31 +33,41 @@ impl Counter {
     }
 }
 
-/// Records laid out as in [`Stats`], but holding cross-products where it holds factors.
+/// The statistics from a pass in `f64`.
+pub struct FirstPass {
+    pub stats: Stats,
+    /// The groups that must be summed again in double-double, in ascending order.
+    pub doubtful: Vec<u32>,
+}
+
+/// Records laid out as in [`Stats`], but holding cross-products where it holds triangles.
 pub struct Sums<T> {
     pub layout: Layout,
     pub records: Vec<T>,
     pub footprint: Footprint,
+    /// One for each group, unless the intercept's sum counts the rows.
     counters: Option<Vec<Counter>>,
     /// Whether observations are rows, and so bound the rank.
     n_is_rows: bool,
 }
 
 impl<T: Real> Sums<T> {
+    /// Sums of no groups yet, with room for `expected_groups` if memory allows.
     pub fn new(rows: &Rows, expected_groups: usize) -> Self {
         let layout = rows.design.layout;
-        let counted = !layout.intercept || !rows.sizes.is_empty();
+        let needs_counters = !layout.intercept || !rows.sizes.is_empty();
         let fits = memory::can_hold(expected_groups, layout.peak_floats());
         let reserved = if fits { expected_groups } else { 0 };
         Self {
             layout,
             records: Vec::with_capacity(reserved * layout.stride()),
             footprint: Footprint::default(),
-            counters: counted.then(Vec::new),
+            counters: needs_counters.then(Vec::new),
             n_is_rows: rows.sizes.counts.is_none(),
         }
     }
 
+    /// Adds empty groups until there are `groups`.
     pub fn grow(&mut self, groups: usize) -> Result<()> {
         if groups * self.layout.stride() > self.records.capacity() {
             self.layout.require_memory(groups)?;
@@ -89,7 +101,11 @@ impl<T: Real> Sums<T> {
 
     /// Calls `factorise` with each finite group, its sums, the most their rank can be, and scratch.
     #[inline(always)]
-    fn for_each(&mut self, m: usize, mut factorise: impl FnMut(usize, &mut [T], f64, &mut [f64])) {
+    fn factorise_each(
+        &mut self,
+        m: usize,
+        mut factorise: impl FnMut(usize, &mut [T], f64, &mut [f64]),
+    ) {
         let mut scratch = vec![0.0; 2 * m];
         for (group, record) in self.records.chunks_exact_mut(m - 1 + factor::size(m)).enumerate() {
             let (origin, sums) = record.split_at_mut(m - 1);
@@ -105,16 +121,20 @@ impl<T: Real> Sums<T> {
         }
     }
 
-    fn tallies(&self) -> Option<Vec<super::Tally>> {
-        let tally = |counter: &Counter| [counter.n, counter.log + counter.product.ln()];
+    fn tallies(&self) -> Option<Vec<Tally>> {
+        let tally = |counter: &Counter| Tally {
+            n: counter.n,
+            log_weights: counter.log + counter.product.ln(),
+        };
         self.counters.as_ref().map(|counters| counters.iter().map(tally).collect())
     }
 }
 
 impl Sums<f64> {
+    /// Turns each group's sums into its triangle, and lists those that lost too many digits.
     #[inline(always)]
     fn find_doubtful(&mut self, m: usize, doubtful: &mut Vec<u32>) {
-        self.for_each(
+        self.factorise_each(
             m,
             #[inline(always)]
             |group, packed, rank, scratch| {
@@ -126,28 +146,33 @@ impl Sums<f64> {
         );
     }
 
-    /// The statistics, and the groups among them that need double-double.
-    pub fn finish(mut self) -> (Stats, Vec<u32>) {
+    /// Turns the sums into statistics.
+    pub fn finish(mut self) -> FirstPass {
         let mut doubtful = Vec::new();
         let m = self.layout.width();
         simd::dispatch(
             #[inline(always)]
             || unrolled!(m in [2 3 4 5 6] => self.find_doubtful(m, &mut doubtful)),
         );
-        let (layout, tallies, low) = (self.layout, self.tallies(), LowParts::default());
-        (Stats { layout, records: self.records, tallies, low, footprint: self.footprint }, doubtful)
+        let tallies = self.tallies();
+        let Self { layout, records, footprint, .. } = self;
+        let stats = Stats { layout, records, tallies, low: LowParts::default(), footprint };
+        FirstPass { stats, doubtful }
     }
 }
 
 impl Sums<DoubleDouble> {
-    /// Replaces the `groups` of `stats`, in ascending order, by these; with no `stats`, all are new.
-    pub fn finish(mut self, earlier: Option<(Stats, Vec<u32>)>) -> Stats {
-        let (layout, stride) = (self.layout, self.layout.stride());
+    /// Turns the sums into statistics. If there was an `earlier` pass, they replace its doubtful
+    /// groups.
+    pub fn finish(mut self, earlier: Option<FirstPass>) -> Stats {
+        let layout = self.layout;
+        let stride = layout.stride();
         simd::dispatch(
             #[inline(always)]
             || {
-                let (m, mut original) = (layout.width(), Vec::new());
-                self.for_each(
+                let m = layout.width();
+                let mut original = Vec::new();
+                self.factorise_each(
                     m,
                     #[inline(always)]
                     |_, sums, rank, scratch| {
@@ -156,26 +181,61 @@ impl Sums<DoubleDouble> {
                 );
             },
         );
-        let (mut stats, groups) = earlier.unwrap_or_else(|| {
-            let records = vec![0.0; self.records.len()];
-            let groups = (0..(records.len() / stride) as u32).collect();
-            (
-                Stats {
-                    layout,
-                    records,
-                    tallies: self.tallies(),
-                    low: LowParts::default(),
-                    footprint: self.footprint,
-                },
-                groups,
-            )
+        let FirstPass { mut stats, doubtful } = earlier.unwrap_or_else(|| {
+            let stats = Stats {
+                layout,
+                records: vec![0.0; self.records.len()],
+                tallies: self.tallies(),
+                low: LowParts::default(),
+                footprint: self.footprint,
+            };
+            FirstPass { doubtful: (0..stats.groups() as u32).collect(), stats }
         });
-        for (record, group) in self.records.chunks_exact(stride).zip(groups) {
+        for (record, group) in self.records.chunks_exact(stride).zip(doubtful) {
             let target = &mut stats.records[group as usize * stride..][..stride];
             let (origin, high) = target.split_at_mut(layout.terms);
-            crate::runtime::simd::convert(record, origin, Real::high);
+            simd::convert(record, origin, Real::high);
             stats.low.split(group as usize, &record[layout.terms..], high);
         }
         stats
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::testing::{Random, assert_close};
+
+    #[test]
+    fn a_counter_sums_logs_whose_product_would_overflow() {
+        let logs: Vec<_> = Random::new(1).normals(2000).iter().map(|value| 100.0 * value).collect();
+        let mut counter = Counter::EMPTY;
+        let mut expected = Tally::default();
+        for (row, &log) in logs.iter().enumerate() {
+            let count = if row % 50 == 0 { 2.5 } else { 1.0 };
+            counter.add(log.exp(), count);
+            expected.n += count;
+            expected.log_weights += count * log;
+        }
+        assert_eq!(counter.n, expected.n);
+        assert_close(counter.log + counter.product.ln(), expected.log_weights, 1e-9);
+    }
+
+    #[test]
+    fn finishing_tells_sound_doubtful_and_undefined_groups_apart() {
+        let sound = [7.0, 2.0, 1.0, 1.0];
+        let cancelling = [7.0, 2.0, 2e4, 2e8 + 1.0];
+        let undefined = [7.0, 2.0, f64::NAN, f64::INFINITY];
+        let sums = Sums {
+            layout: Layout { terms: 1, intercept: true },
+            records: [sound, cancelling, undefined].concat(),
+            footprint: Footprint::default(),
+            counters: None,
+            n_is_rows: true,
+        };
+        let FirstPass { stats, doubtful } = sums.finish();
+        assert_eq!(doubtful, [1]);
+        assert_eq!(stats.group(0).high, [2.0, 0.5, 0.5]);
+        assert_eq!(stats.group(2).high, [2.0, 0.0, f64::INFINITY]);
     }
 }

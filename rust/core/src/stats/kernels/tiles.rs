@@ -1,22 +1,23 @@
-//! Cross-products of a dense batch that belongs to one group, with SIMD along the rows.
+//! Cross-products of a dense block that belongs to one group, with SIMD along the rows.
 
 use pulp::{Simd, WithSimd};
 
-use super::Batch;
+use super::RowBlock;
 use crate::design::{Block, Layout};
 use crate::numeric::{DoubleDouble, Real, factor, sum_in_lanes};
-use crate::runtime::simd::{convert, stream};
+use crate::runtime::simd::{arch, convert, stream};
 
 /// Columns are padded with zeros to whole vectors of the widest kind.
 const LANES: usize = 8;
 
-/// The centred columns of a batch, and the same times their weights.
+/// Space for *tiles*: copies of a block, column by column, centred and perhaps weighted.
 pub struct Tiles {
     layout: Layout,
     buffer: Vec<f64>,
 }
 
 impl Tiles {
+    /// Space that grows when it is first used.
     pub fn new(layout: Layout) -> Self {
         Self { layout, buffer: Vec::new() }
     }
@@ -36,42 +37,47 @@ impl Tiles {
         (std::array::from_fn(|_| rest.split_off_mut(..size).unwrap_or_default()), stride)
     }
 
-    /// Splits the batch's record into its origin, set from the first row it sees, and its sums.
+    /// Opens the block's record, whose origin is set from the first row that it sees. It gives a
+    /// function from a column to its origin, and the sums.
     #[inline(always)]
     fn open<'a, T: Real>(
         &self,
         records: &'a mut [T],
-        batch: &Batch,
+        block: &RowBlock,
     ) -> (impl Fn(usize) -> f64 + use<'a, T>, &'a mut [T]) {
         let stride = self.layout.stride();
-        let record = &mut records[batch.ids[0] as usize * stride..][..stride];
+        let record = &mut records[block.ids[0] as usize * stride..][..stride];
         let (origin, sums) = record.split_at_mut(self.layout.terms);
-        if self.layout.intercept && !batch.has_origins && sums[0].high() == 0.0 {
-            convert(&batch.entries[1..], origin, |entry| T::from(entry.values[0]));
+        if self.layout.intercept && !block.has_origins && sums[0].high() == 0.0 {
+            convert(&block.entries[1..], origin, |entry| T::from(entry.values[0]));
         }
         (move |column: usize| column.checked_sub(1).map_or(0.0, |index| origin[index].high()), sums)
     }
 
+    /// Adds `block` to its group's record.
     #[inline(always)]
-    pub fn add(&mut self, records: &mut [f64], batch: &Batch) {
-        let (m, rows) = (self.layout.width(), batch.ids.len());
-        let (origin_of, sums) = self.open(records, batch);
-        let is_plain_mean = m == 2 && self.layout.intercept && batch.weights.is_none();
+    pub fn add(&mut self, records: &mut [f64], block: &RowBlock) {
+        let m = self.layout.width();
+        let rows = block.ids.len();
+        let (origin_of, sums) = self.open(records, block);
+        let is_plain_mean = m == 2 && self.layout.intercept && block.weights.is_none();
         let ([plain, weighted], stride) = self.split(rows);
         if is_plain_mean {
-            let (centred, origin) = (&mut plain[..rows], origin_of(1));
-            stream(batch.entries[1].values, centred, |value, _| value - origin);
+            let centred = &mut plain[..rows];
+            let origin = origin_of(1);
+            stream(block.entries[1].values, centred, |value, _| value - origin);
             sums[0] += rows as f64;
             sums[1] += sum_in_lanes(centred, centred, |value, _| value);
             sums[2] += sum_in_lanes(centred, centred, |a, b| a * b);
             return;
         }
-        for (column, entry) in batch.entries.iter().enumerate() {
-            let (origin, own) = (origin_of(column), column * stride..(column + 1) * stride);
+        for (column, entry) in block.entries.iter().enumerate() {
+            let origin = origin_of(column);
+            let own = column * stride..(column + 1) * stride;
             let (centred, padding) = plain[own.clone()].split_at_mut(rows);
             stream(entry.values, centred, |value, _| value - origin);
             padding.fill(0.0);
-            if let Some(weights) = batch.weights {
+            if let Some(weights) = block.weights {
                 let (products, padding) = weighted[own].split_at_mut(rows);
                 for (product, (value, weight)) in
                     products.iter_mut().zip(centred.iter().zip(weights))
@@ -81,31 +87,35 @@ impl Tiles {
                 padding.fill(0.0);
             }
         }
-        let left = if batch.weights.is_some() { &*weighted } else { &*plain };
-        crate::runtime::simd::arch().dispatch(Products { m, stride, left, right: plain, sums });
+        let left = if block.weights.is_some() { &*weighted } else { &*plain };
+        arch().dispatch(Products { m, stride, left, right: plain, sums });
     }
 
+    /// [`Self::add`] in double-double.
     #[inline(always)]
-    pub fn add_precisely(&mut self, records: &mut [DoubleDouble], batch: &Batch) {
-        let (m, rows) = (self.layout.width(), batch.ids.len());
-        let (origin_of, sums) = self.open(records, batch);
+    pub fn add_precisely(&mut self, records: &mut [DoubleDouble], block: &RowBlock) {
+        let m = self.layout.width();
+        let rows = block.ids.len();
+        let (origin_of, sums) = self.open(records, block);
         let ([high, low, left_high, left_low], stride) = self.split(rows);
-        for (column, entry) in batch.entries.iter().enumerate() {
-            let (origin, start) = (origin_of(column), column * stride);
+        for (column, entry) in block.entries.iter().enumerate() {
+            let origin = origin_of(column);
+            let start = column * stride;
             let mut parts =
                 [&mut *high, low, left_high, left_low].map(|part| &mut part[start..][..stride]);
             parts.iter_mut().for_each(|part| part[rows..].fill(0.0));
             let [high, low, left_high, left_low] = parts.map(|part| &mut part[..rows]);
             for (row, &value) in entry.values[..rows].iter().enumerate() {
                 let centred = DoubleDouble::sum(value, -origin);
-                let left = batch.weights.map_or(centred, |all| centred * all[row].into());
-                (high[row], low[row], left_high[row], left_low[row]) =
-                    (centred.high, centred.low, left.high, left.low);
+                let left = block.weights.map_or(centred, |all| centred * all[row].into());
+                (high[row], low[row]) = (centred.high, centred.low);
+                (left_high[row], left_low[row]) = (left.high, left.low);
             }
         }
         for i in 0..m {
             for (sum, j) in sums[factor::row(m, i)].iter_mut().zip(i..) {
-                let (left, right) = (i * stride..(i + 1) * stride - LANES, j * stride..);
+                let left = i * stride..(i + 1) * stride - LANES;
+                let right = j * stride..;
                 *sum = *sum
                     + precise_dot(
                         [&left_high[left.clone()], &left_low[left]],
@@ -116,7 +126,8 @@ impl Tiles {
     }
 }
 
-/// A dot product of high and low parts (Ogita, Rump and Oishi 2005), lane by lane.
+/// The dot product of two vectors, each given as its high and its low parts, lane by lane (Ogita,
+/// Rump and Oishi 2005).
 #[inline(always)]
 fn precise_dot(left: [&[f64]; 2], right: [&[f64]; 2]) -> DoubleDouble {
     let [left, right] = [left, right].map(|parts| {
@@ -189,5 +200,48 @@ impl<'a> Products<'a> {
                 }
             }
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::stats::testing::{Shape, Table};
+
+    #[test]
+    fn both_precisions_match_a_plain_loop() {
+        let widths = [0, 1, 3, 4, 7].map(Shape::numeric);
+        for shape in Shape::examples().chain(widths) {
+            for rows in [1, LANES + 1, Block::ROWS + 13] {
+                let table = Table::new(shape, rows);
+                let mut tiles = Tiles::new(table.layout());
+                table.assert_sums(
+                    1,
+                    &table.sum_blocks(1, true, |sums, block| tiles.add(sums, block)),
+                );
+                table.assert_sums(
+                    1,
+                    &table.sum_blocks(1, true, |sums, block| tiles.add_precisely(sums, block)),
+                );
+            }
+        }
+    }
+
+    #[test]
+    fn products_without_simd_match_a_plain_loop() {
+        let (m, stride) = (5, 2 * LANES);
+        let tile: Vec<_> = (0..m * stride).map(|value| value as f64).collect();
+        let mut sums = vec![0.0; factor::size(m)];
+        pulp::Arch::Scalar.dispatch(Products {
+            m,
+            stride,
+            left: &tile,
+            right: &tile,
+            sums: &mut sums,
+        });
+        let product = |i: usize, j: usize| {
+            crate::numeric::dot(&tile[i * stride..][..LANES], &tile[j * stride..])
+        };
+        assert!((0..m).flat_map(|i| (i..m).map(move |j| product(i, j))).eq(sums));
     }
 }
