@@ -6,7 +6,7 @@
 use crate::columns::Column;
 use crate::{Error, Result};
 
-/// The columns of a model: its terms, the first of which may be an intercept, and then its response.
+/// The columns of a model: those of its design matrix, and then its response.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub struct Layout {
     /// The number of columns of the design matrix, counting the intercept.

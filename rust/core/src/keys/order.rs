@@ -73,7 +73,7 @@ struct Tie {
     offset: usize,
 }
 
-/// A 128-bit number that sorts as part of a key does. In halves, it needs less padding than a `u128`.
+/// A 128-bit number that sorts as part of a key does. Halves need less padding than a `u128`.
 #[derive(Clone, Copy, Default, PartialEq)]
 struct Piece {
     high: u64,

@@ -86,7 +86,7 @@ pub(crate) use with_word;
 #[cfg(test)]
 mod tests {
     use super::*;
-    /// A word so narrow that the hashes of long keys collide all the time. It serves up to 256 keys.
+    /// A word so narrow that the hashes of long keys often collide. It serves up to 256 keys.
     impl Word for u8 {
         type High = ();
 

@@ -9,7 +9,7 @@ use rayon::{ThreadPool, ThreadPoolBuilder};
 use crate::runtime::cancel::{self, Token};
 use crate::{Error, Result};
 
-/// A forked child inherits a pool but not its threads, so each process appends its own to this list.
+/// A forked child inherits a pool but not its threads, so each process adds its own to this list.
 struct ProcessPool {
     process: u32,
     pool: ThreadPool,

@@ -1,4 +1,4 @@
-//! Random streams. A draw depends on the seed, its group's key and its position, and on nothing else.
+//! Random streams. A draw depends only on the seed, its group's key and its position.
 
 use std::ops::Range;
 

@@ -78,7 +78,7 @@ pub fn prefetch_whole<T>(values: &[T], index: usize) {
 /// The rows that are worked on together, and so how far ahead a column is fetched.
 pub const BLOCK_ROWS: usize = 512;
 
-/// Asks for the value a block after `values[index]`. The processor does not look that far by itself.
+/// Asks for the value a block after `values[index]`. The processor does not look that far.
 #[inline(always)]
 pub fn prefetch_next_block<T>(values: &[T], index: usize) {
     prefetch(values, index + BLOCK_ROWS);

@@ -101,8 +101,8 @@ impl Stats {
         if parts.len() != targets.len() || !parts.iter().zip(targets).all(fits) {
             return Err(Error::Size("the targets do not fit the groups"));
         }
-        // A counting sort. The count of group g goes in `bounds[g + 2]`, so that summing leaves its start
-        // in `bounds[g + 1]`, and placing its members moves that on to its end.
+        // A counting sort. The count of group g goes in `bounds[g + 2]`, so that summing leaves its
+        // start in `bounds[g + 1]`, and placing its members moves that on to its end.
         let mut bounds = vec![0; groups + 2];
         for &target in targets.iter().copied().flatten() {
             bounds[target as usize + 2] += 1;

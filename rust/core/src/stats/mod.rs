@@ -1,8 +1,8 @@
 //! The mergeable sufficient statistics of a linear model, for any number of groups.
 //!
 //! A group's *record* is an origin, and then the *triangle* of its rows (terms, then response)
-//! measured from that origin: their cross-products as U'DU, packed. The origin is a heavy row of the
-//! data itself, so a huge offset costs no digits. Cross-products are summed in `f64`; a group that
+//! measured from that origin: their cross-products as U'DU, packed. The origin is a heavy row of
+//! the data, so a huge offset costs no digits. Cross-products are summed in `f64`; a group that
 //! proves ill-conditioned is summed again in double-double, and keeps its low-order parts through
 //! every later merge.
 

@@ -6,7 +6,8 @@ use std::ops::Range;
 use super::Footprint;
 use super::kernels::{RowBlock, sparse};
 use super::sums::Sums;
-use crate::design::{Block, Entry, Place, Rows, Selection, Usable};
+use crate::columns::Column;
+use crate::design::{Block, Entry, Place, Rows, Selection, SizeBuffers, Usable};
 use crate::keys::Routes;
 use crate::numeric::Real;
 use crate::runtime::{cancel, simd};
@@ -93,9 +94,7 @@ impl Pass<'_> {
         let usable = rows.usable(true);
         let mut design_block = Block::new(&rows.design, dense);
         let mut routes = Routes::default();
-        let mut size_buffers = [[0.0; Block::ROWS]; 3];
-        let [mut own_responses, mut own_offsets, mut shifted, mut products] =
-            [[0.0; Block::ROWS]; 4];
+        let mut buffers = Buffers::new();
         simd::dispatch(
             #[inline(always)]
             || {
@@ -103,6 +102,7 @@ impl Pass<'_> {
                 let mut blocks = 0;
                 while start < range.end {
                     blocks += 1;
+                    // The blocks of a narrow model are too quick to be worth asking after each.
                     if blocks % 256 == 0 || layout.terms >= 48 {
                         cancel::check()?;
                     }
@@ -123,7 +123,7 @@ impl Pass<'_> {
                             &range,
                             &mut routes,
                             &mut sums.footprint,
-                            &mut products,
+                            &mut buffers.products,
                         );
                     }
                     if routes.count == 0 {
@@ -132,24 +132,11 @@ impl Pass<'_> {
                     let ids = &routes.ids[..routes.count];
                     let positions = (ids.len() < taken).then(|| &routes.positions[..ids.len()]);
                     let selection = Selection { range, positions };
-                    let sizes = rows.sizes.read(&selection, &mut size_buffers)?;
-                    sums.count(ids, routes.is_one_group, sizes.precisions, sizes.counts);
-                    let weights = match (sizes.precisions, sizes.counts) {
-                        (Some(precisions), Some(counts)) => {
-                            Some(pairwise(precisions, counts, &mut products, |a, b| a * b))
-                        }
-                        (precisions, counts) => precisions.or(counts),
-                    };
-                    let responses = selection.read(response, &mut own_responses);
-                    let values = match &rows.offset {
-                        None => responses,
-                        Some(offset) => {
-                            let offsets = selection.read(offset, &mut own_offsets);
-                            pairwise(responses, offsets, &mut shifted, |a, b| a - b)
-                        }
-                    };
+                    let Observations { responses, less_offsets, weights, precisions, counts } =
+                        buffers.read(rows, response, &selection)?;
+                    sums.count(ids, routes.is_one_group, precisions, counts);
                     let mut entries = design_block.load(&rows.design, &selection);
-                    entries.push(Entry { values, place: Place::Fixed(layout.terms) });
+                    entries.push(Entry { values: less_offsets, place: Place::Fixed(layout.terms) });
                     let block = RowBlock {
                         entries: &entries,
                         weights,
@@ -158,12 +145,77 @@ impl Pass<'_> {
                         has_origins: origins.is_some(),
                     };
                     add(&mut sums.records, &block);
-                    sums.footprint.add_responses(responses, sizes.counts);
+                    sums.footprint.add_responses(responses, counts);
                 }
                 Ok(())
             },
         )?;
         Ok(sums)
+    }
+}
+
+/// What some rows hold beside their design.
+struct Observations<'a> {
+    responses: &'a [f64],
+    /// The responses minus the offsets.
+    less_offsets: &'a [f64],
+    precisions: Option<&'a [f64]>,
+    counts: Option<&'a [f64]>,
+    /// The precisions times the counts.
+    weights: Option<&'a [f64]>,
+}
+
+/// Space for the [`Observations`] of a block.
+struct Buffers {
+    sizes: SizeBuffers,
+    responses: [f64; Block::ROWS],
+    offsets: [f64; Block::ROWS],
+    differences: [f64; Block::ROWS],
+    products: [f64; Block::ROWS],
+}
+
+impl Buffers {
+    #[inline(always)]
+    fn new() -> Self {
+        const ZEROS: [f64; Block::ROWS] = [0.0; Block::ROWS];
+        Self {
+            sizes: [ZEROS; 3],
+            responses: ZEROS,
+            offsets: ZEROS,
+            differences: ZEROS,
+            products: ZEROS,
+        }
+    }
+
+    #[inline(always)]
+    fn read<'a>(
+        &'a mut self,
+        rows: &Rows<'a>,
+        response: &Column<'a>,
+        selection: &Selection,
+    ) -> Result<Observations<'a>> {
+        let sizes = rows.sizes.read(selection, &mut self.sizes)?;
+        let weights = match (sizes.precisions, sizes.counts) {
+            (Some(precisions), Some(counts)) => {
+                Some(pairwise(precisions, counts, &mut self.products, |a, b| a * b))
+            }
+            (precisions, counts) => precisions.or(counts),
+        };
+        let responses = selection.read(response, &mut self.responses);
+        let less_offsets = match &rows.offset {
+            None => responses,
+            Some(offset) => {
+                let offsets = selection.read(offset, &mut self.offsets);
+                pairwise(responses, offsets, &mut self.differences, |a, b| a - b)
+            }
+        };
+        Ok(Observations {
+            responses,
+            less_offsets,
+            precisions: sizes.precisions,
+            counts: sizes.counts,
+            weights,
+        })
     }
 }
 

@@ -168,7 +168,7 @@ fn add_at<T: Real>(record: &mut [T], position: u32, product: T) {
 }
 
 /// Each dummy column's products with itself and the fixed columns, when all rows are one group.
-/// They are summed side by side, where a row touches one cache line, and join the record at the end.
+/// They are summed side by side, where a row touches one cache line, and join the record last.
 #[derive(Default)]
 pub struct Margins<T> {
     /// The design columns of the fixed entries.

@@ -148,7 +148,7 @@ fn precise_dot(left: [&[f64]; 2], right: [&[f64]; 2]) -> DoubleDouble {
         .fold(DoubleDouble::default(), |sum, lane| sum + DoubleDouble::sum(high[lane], low[lane]))
 }
 
-/// Adds the upper triangle of left' * right to `sums`.
+/// Adds the upper half of left' * right to `sums`.
 struct Products<'a> {
     m: usize,
     stride: usize,
