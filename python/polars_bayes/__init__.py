@@ -14,8 +14,9 @@ from polars_bayes.expressions.posteriors import posterior, posterior_from_stats
 from polars_bayes.expressions.queries import prob_above, prob_below, quantile
 from polars_bayes.expressions.regression import coefficients
 from polars_bayes.formula import FormulaError
+from polars_bayes.models.arrays import rlmb
 from polars_bayes.models.cluster import lmb_dask
-from polars_bayes.models.linear import lmb, rlmb
+from polars_bayes.models.linear import lmb
 from polars_bayes.models.pooling.learning import learn_prior
 from polars_bayes.plots.fits import plot_coefficients, plot_groups, plot_prior_posterior
 from polars_bayes.plots.posteriors import plot_arms, plot_shrinkage

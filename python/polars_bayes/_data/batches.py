@@ -27,7 +27,8 @@ def read_ahead(
     batches: Iterator[_Batch], limit: int, size: Callable[[_Batch], float]
 ) -> tuple[list[_Batch], bool]:
     """The first batches, until their sizes pass `limit`, and whether they are all."""
-    start, total = [], 0.0
+    start = []
+    total = 0.0
     for batch in batches:
         start.append(batch)
         total += size(batch)
@@ -42,18 +43,20 @@ def resumed(start: list[_Batch], rest: Iterator[_Batch]) -> Iterator[_Batch]:
     return itertools.chain((start.pop() for _ in range(len(start))), rest)
 
 
-def batch_rows(columns: int, entries: int = 1) -> int:
-    """The rows in a batch that holds so many new `columns`, for a model of so many `entries`.
+def batch_rows(columns: int, width: int = 1) -> int:
+    """The rows in a batch that holds so many new `columns`, for a model of this `width`.
 
-    The second bound keeps a wide fit responsive.
+    A row costs up to the width squared, so a wide model gets fewer, to keep it responsive.
     """
     by_memory = BATCH_BYTES // (8 * columns) if columns else 1 << 31
-    return min(by_memory, max(1 << 18, (1 << 35) // entries**2))
+    return min(by_memory, max(1 << 18, (1 << 35) // width**2))
 
 
 def with_progress(batches: Iterable[pl.DataFrame], total: int | None) -> Batches:
     """The same batches, with a bar in a terminal or a notebook once they have taken a while."""
-    bar, done, started = None, 0, time.monotonic()
+    bar = None
+    done = 0
+    started = time.monotonic()
     with contextlib.ExitStack() as stack:
         for batch in batches:
             yield batch

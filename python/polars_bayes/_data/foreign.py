@@ -29,7 +29,7 @@ def _ancestry(kind: type) -> set[tuple[str, str]]:
 _Column: TypeAlias = tuple[pl.Series, pl.Series | None]
 
 
-class Table(ABC):
+class ForeignTable(ABC):
     """A `categorical` column of text becomes an Enum. Any other keeps the dtype of its values."""
 
     def __init__(
@@ -76,7 +76,7 @@ class Table(ABC):
         return self._converted[name]
 
 
-class PandasTable(Table):
+class PandasTable(ForeignTable):
     def __init__(self, frame: Any) -> None:
         super().__init__(frame.columns, len(frame), map(_is_pandas_category, frame.dtypes))
         self.columns = frame.iloc
@@ -110,7 +110,7 @@ def _from_pandas(values: Any) -> _Column:
     return choices.extend_constant(None, 1).gather(values.array.codes), categories
 
 
-class ArrowTable(Table):
+class ArrowTable(ForeignTable):
     """A dictionary is a category if it is ordered or from pandas, and else just an encoding."""
 
     def __init__(self, table: Any) -> None:
@@ -140,21 +140,21 @@ class ArrowTable(Table):
 
 def _from_dictionary(values: Any) -> _Column:
     chunks = values.chunks or [values.combine_chunks()]
-    listed = [_entries(chunk.dictionary) for chunk in chunks]
+    listed = [_dictionary_values(chunk.dictionary) for chunk in chunks]
     categories = pl.concat(listed).drop_nulls().unique(maintain_order=True)
     if categories.dtype == pl.String:
-        listed = [entries.cast(pl.Enum(categories)) for entries in listed]
+        listed = [own.cast(pl.Enum(categories)) for own in listed]
     codes = [pl.Series(chunk.indices) for chunk in chunks]
     return pl.concat(map(pl.Series.gather, listed, codes), rechunk=True), categories
 
 
-def _entries(dictionary: Any) -> pl.Series:
+def _dictionary_values(dictionary: Any) -> pl.Series:
     if getattr(dictionary.type, "extension_name", None) in ("pandas.interval", "pandas.period"):
         return pl.Series(list(map(str, dictionary.to_pandas())), dtype=pl.String)
     return pl.Series(dictionary)
 
 
-class MappingTable(Table):
+class MappingTable(ForeignTable):
     """Columns by name, read as pandas reads them: NaN is missing, and a scalar fills its column."""
 
     def __init__(self, columns: Mapping[Any, Any]) -> None:

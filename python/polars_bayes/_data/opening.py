@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import itertools
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from typing import Any, Protocol, TypeAlias, TypeVar
 
 import polars as pl
@@ -13,17 +13,9 @@ from polars_bayes._data import batches
 from polars_bayes._data.batches import read_ahead, resumed
 from polars_bayes._data.foreign import ArrowTable, MappingTable, PandasTable, is_from
 from polars_bayes._data.queries import explaining_panics
-from polars_bayes._data.sources import (
-    Converted,
-    Eager,
-    Lazy,
-    Passes,
-    Source,
-    Stream,
-    Wrapped,
-    no_rows_left,
-    schema_on_demand,
-)
+from polars_bayes._data.schemas import schema_on_demand
+from polars_bayes._data.sources import Converted, Eager, Lazy, Source, Wrapped
+from polars_bayes._data.streams import Passes, Stream, no_rows_left
 
 Frame: TypeAlias = pl.DataFrame | pl.LazyFrame
 
@@ -110,8 +102,3 @@ def _of_reader(reader: Any, argument: str) -> Source:
 
 def schema_of(frame: Frame | Source) -> Mapping[str, pl.DataType]:
     return frame.schema if isinstance(frame, Source) else schema_on_demand(frame)
-
-
-def collected(data: IntoFrame, names: Iterable[str], argument: str) -> pl.DataFrame:
-    """`data` in memory, with at least the columns `names`."""
-    return as_source(data, argument).collect(names)

@@ -14,7 +14,8 @@ import polars as pl
 from polars_bayes._base.columns import column, require_columns
 from polars_bayes._base.dtypes import TICKS_PER_SECOND, is_categorical, is_number, supertype
 from polars_bayes._data.opening import as_source
-from polars_bayes._data.sources import Eager, Source, Stream
+from polars_bayes._data.sources import Eager, Source
+from polars_bayes._data.streams import Stream
 
 _ARGUMENT = "each partition"
 
@@ -22,7 +23,7 @@ _ARGUMENT = "each partition"
 _FIRST_ROWS = 1000
 
 
-class Column(NamedTuple):
+class ColumnFacts(NamedTuple):
     """What one partition, or all, can say of a column."""
 
     dtype: pl.DataType
@@ -39,7 +40,7 @@ class Column(NamedTuple):
 
 
 #: Every column of a partition, with what is known of it if it has been examined.
-Description: TypeAlias = dict[str, Column | None]
+Description: TypeAlias = dict[str, ColumnFacts | None]
 
 
 def _opened(partition: Any, names: Collection[str] | None) -> Source:
@@ -78,11 +79,11 @@ def described(partition: Any, names: Collection[str] | None) -> Description:
     wanted = _present(names, source)
     blank = _blank(source, wanted)
     for name in wanted:
-        columns[name] = Column(source.schema[name], source.categories.get(name), name in blank)
+        columns[name] = ColumnFacts(source.schema[name], source.categories.get(name), name in blank)
     return columns
 
 
-def agreed(name: str, partitions: Sequence[Description]) -> Column:
+def agreed(name: str, partitions: Sequence[Description]) -> ColumnFacts:
     """What holds of a column for all partitions, whatever their order."""
     columns = [own for partition in partitions if (own := partition.get(name))]
     columns = [own for own in columns if not own.is_blank] or columns
@@ -92,11 +93,11 @@ def agreed(name: str, partitions: Sequence[Description]) -> Column:
     dtype = pl.Null() if dtype is None else dtype
     orders = [own.categories for own in columns if own.categories is not None]
     if isinstance(dtype, pl.Enum):
-        return Column(dtype, dtype.categories, columns[0].is_blank)
+        return ColumnFacts(dtype, dtype.categories, columns[0].is_blank)
     if len(orders) < len(columns) or is_categorical(dtype):
-        return Column(dtype, None, columns[0].is_blank)
+        return ColumnFacts(dtype, None, columns[0].is_blank)
     order = _merged_order([order.cast(dtype) for order in orders])
-    return Column(dtype, order, columns[0].is_blank)
+    return ColumnFacts(dtype, order, columns[0].is_blank)
 
 
 def _widest(dtypes: Sequence[pl.DataType]) -> pl.DataType | None:
@@ -140,7 +141,9 @@ def _merged_order(orders: Sequence[pl.Series]) -> pl.Series:
     return union.gather(ranks)
 
 
-def conformed(partition: Any, dtypes: Mapping[str, pl.DataType], keys: Collection[str]) -> Source:
+def in_agreed_dtypes(
+    partition: Any, dtypes: Mapping[str, pl.DataType], keys: Collection[str]
+) -> Source:
     """A partition with these columns in the agreed `dtypes`, wherever those hold its values.
 
     Numeric `keys` stay as they are, since widening could make two of them equal.

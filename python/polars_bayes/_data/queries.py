@@ -68,7 +68,8 @@ def batches_of(query: pl.LazyFrame, rows: int, argument: str) -> Batches:
             with contextlib.suppress(queue.Empty):
                 return messages.get(timeout=POLL_SECONDS)
 
-    reader, is_empty = threading.Thread(target=read, daemon=True), True
+    is_empty = True
+    reader = threading.Thread(target=read, daemon=True)
     reader.start()
     try:
         while isinstance(message := receive(), pl.DataFrame):

@@ -46,7 +46,7 @@ class Rows:
             "intercept": design.formula.intercept,
             "response": self._add(design.response),
             "terms": [
-                (self._add(x), self._add(cells), places) for x, cells, places in design.entries()
+                (self._add(x), self._add(cells), places) for x, cells, places in design.nonzeros()
             ],
             "offset": self._add(offset),
             "weights": self._add_labelled(weights),

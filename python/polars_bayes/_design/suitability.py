@@ -9,8 +9,8 @@ import polars as pl
 
 from polars_bayes._base.columns import column_name
 from polars_bayes.formula import Formula, expand, quoted
-from polars_bayes.formula.learning import Learned
 from polars_bayes.formula.levels import Levels
+from polars_bayes.formula.memory import Learned
 from polars_bayes.priors.base import Prior, Training, likelihood_of, training_of
 from polars_bayes.priors.matching import unsuited
 

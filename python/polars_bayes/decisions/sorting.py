@@ -7,7 +7,7 @@ from collections.abc import Sequence
 import polars as pl
 
 from polars_bayes import _keys
-from polars_bayes._data.opening import IntoFrame, collected
+from polars_bayes._data.opening import IntoFrame, as_source
 
 
 def sorted_by_key(
@@ -16,8 +16,9 @@ def sorted_by_key(
     """The keys, which must be distinct, and the posteriors in their order."""
     if not isinstance(column, str):
         raise TypeError(f"column must be a column name, got {type(column).__name__}")
-    table = collected(frame, [*by, column], "frame")
-    keys, posteriors = _keys.keys_of(table, by), table.get_column(column)
+    table = as_source(frame, "frame").collect([*by, column])
+    keys = _keys.keys_of(table, by)
+    posteriors = table.get_column(column)
     if not by:
         if table.height > 1:
             raise ValueError(f"by must name the columns that tell the {table.height} rows apart")

@@ -13,7 +13,7 @@ from polars_bayes.expressions.parameters import add_parameter
 from polars_bayes.formula import Design, Formula, FormulaError, expand, logic, untyped
 from polars_bayes.formula.algebra import names_on_right
 from polars_bayes.formula.coding import has_margin
-from polars_bayes.formula.learning import Remembered
+from polars_bayes.formula.memory import Remembered
 from polars_bayes.priors.base import Prior, update_of
 from polars_bayes.priors.kinds import Flat
 from polars_bayes.priors.matching import matched, require_regression

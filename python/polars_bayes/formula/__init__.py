@@ -1,8 +1,9 @@
 """R's model formulas, compiled to Polars expressions and never evaluated as Python.
 
 Text becomes a tree (`syntax`), the tree becomes terms (`algebra`), their variables become
-expressions (`variables`) with levels and bases from the data (`learning`), and together with the
-`coding` of their factors they describe a design matrix that is never built (`design`).
+expressions (`variables`, from `columns` and `arithmetic`) with levels and bases from the data
+(`learning`) or from a fit (`memory`), and together with the `coding` of their factors they describe
+a design matrix that is never built (`design`).
 """
 
 from polars_bayes.formula.algebra import MAX_TERMS, Formula, expand

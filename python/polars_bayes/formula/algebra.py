@@ -177,9 +177,9 @@ def names_on_right(text: str) -> tuple[Node, ...]:
     def bare(node: Node) -> Iterable[Node]:
         if node.kind in ("name", "dot"):
             return [node]
-        return (
-            [] if node.kind == "call" else [leaf for child in node.children for leaf in bare(child)]
-        )
+        if node.kind == "call":
+            return []
+        return [leaf for child in node.children for leaf in bare(child)]
 
     return tuple(bare(parse(text)[1]))
 

@@ -6,7 +6,7 @@ import functools
 import itertools
 import math
 import operator
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import NamedTuple
 
 import polars as pl
@@ -16,26 +16,32 @@ from polars_bayes._base.terms import INTERCEPT, SIGMA
 from polars_bayes.formula.algebra import MAX_TERMS, Formula, too_many_terms
 from polars_bayes.formula.coding import Coding, coding_of
 from polars_bayes.formula.factors import Factor, Part
+from polars_bayes.formula.memory import Memory
 from polars_bayes.formula.syntax import Node
-from polars_bayes.formula.variables import Compiler, Memory, Numeric
+from polars_bayes.formula.variables import Compiler, Numeric
 
 
-class Entry(NamedTuple):
-    """One nonzero entry of each row: its value, its cell of factor levels, and each cell's term."""
+class Nonzero(NamedTuple):
+    """One value that each row has in the design matrix, in a column that its levels pick."""
 
     values: IntoColumn | None
+    """None stands for 1."""
     cells: pl.Expr | None
+    """Each row's combination of factor levels, as a number. None if no factor is involved."""
     columns: list[int | None]
+    """The design column of each cell, if it has one."""
 
 
-def _combined(sources: Sequence[IntoColumn], combine: str) -> IntoColumn | None:
-    if len(sources) <= 1:
-        return sources[0] if sources else None
-    exprs = list(map(as_float, sources))
+def _combined(
+    operands: Sequence[IntoColumn], combine: Callable[[pl.Expr, pl.Expr], pl.Expr]
+) -> IntoColumn | None:
+    if len(operands) <= 1:
+        return operands[0] if operands else None
+    exprs = list(map(as_float, operands))
     # Pairwise, so that a long list makes a shallow expression.
     while len(exprs) > 1:
         pairs = (exprs[start : start + 2] for start in range(0, len(exprs), 2))
-        exprs = [functools.reduce(getattr(operator, combine), pair) for pair in pairs]
+        exprs = [functools.reduce(combine, pair) for pair in pairs]
     return exprs[0]
 
 
@@ -57,10 +63,10 @@ class Design:
         compiler = Compiler(formula.text, schema, memory)
         self.formula = formula
         self.response = compiler.quantity(formula.response) if has_response else None
-        self.offset = _combined([compiler.quantity(node) for node in formula.offsets], "add")
+        self.offset = _combined([compiler.quantity(node) for node in formula.offsets], operator.add)
         nodes = dict.fromkeys(node for term in formula.terms for node in term)
         self.variables = {node: compiler.variable(node) for node in nodes}
-        self.columns = list(compiler.columns)
+        self.columns = list(compiler.reader.columns)
         factors = {node for node, own in self.variables.items() if isinstance(own, Factor)}
         self.coding = coding_of(formula, factors) if coding is None else coding
 
@@ -71,7 +77,8 @@ class Design:
     @functools.cached_property
     def _spans(self) -> list[dict[Node, range]]:
         """For each term, the levels or columns that each of its variables contributes."""
-        spans, width = [], int(self.formula.intercept)
+        spans = []
+        width = int(self.formula.intercept)
         for term, contrasted in zip(self.formula.terms, self.coding, strict=True):
             span = {}
             for node, has_contrasts in zip(term, contrasted, strict=True):
@@ -92,12 +99,9 @@ class Design:
         def parts(node: Node, own: range, unquote: bool) -> list[str]:
             variable = self.variables[node]
             stem = node.text if unquote and node.kind == "name" else variable.spelling
-            suffixes = (
-                [f"[{x}]" for x in variable.names]
-                if isinstance(variable, Factor)
-                else variable.suffixes
-            )
-            return [stem + suffixes[index] for index in own]
+            if isinstance(variable, Factor):
+                return [f"{stem}[{variable.names[index]}]" for index in own]
+            return [stem + variable.suffixes[index] for index in own]
 
         for unquote in (True, False):
             names = [INTERCEPT] if self.formula.intercept else []
@@ -126,8 +130,11 @@ class Design:
             marks += [has_factor] * math.prod(map(len, span.values()))
         return marks
 
-    def entries(self) -> list[Entry]:
-        entries, first = [], int(self.formula.intercept)
+    def nonzeros(self) -> list[Nonzero]:
+        """What each row holds beside the intercept, term by term."""
+        nonzeros = []
+        first = int(self.formula.intercept)
+        # Terms with the same factors share one expression for their cells, which is computed once.
         shared: dict[tuple[tuple[Node, int], ...], pl.Expr | None] = {}
         for span in self._spans:
             cells: pl.Expr | None = None
@@ -151,11 +158,13 @@ class Design:
                 stride *= len(own)
             cells = shared.setdefault(tuple(cell_factors), cells)
             for choice in itertools.product(*multipliers):
-                values = _combined([source for source, _ in choice], "mul")
+                values = _combined([operand for operand, _ in choice], operator.mul)
                 shift = sum(shift for _, shift in choice)
-                entries.append(Entry(values, cells, [_shifted(place, shift) for place in places]))
+                nonzeros.append(
+                    Nonzero(values, cells, [_shifted(place, shift) for place in places])
+                )
             first += stride
-        return entries
+        return nonzeros
 
 
 def _shifted(place: int | None, shift: int | None) -> int | None:

@@ -1,72 +1,24 @@
-"""Levels and bases: learned once from the usable rows, and remembered for all later rows."""
+"""Learns the levels of factors and the constants of bases from the usable rows."""
 
 from __future__ import annotations
 
-import contextlib
-import math
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any, TypeAlias
+from typing import Any
 
-import numpy as np
 import polars as pl
 
 from polars_bayes.formula import logic, times
 from polars_bayes.formula.algebra import MAX_TERMS, too_many_terms
 from polars_bayes.formula.factor_calls import FactorCall
 from polars_bayes.formula.levels import Levels, conformed, positions
-from polars_bayes.formula.moments import Sample, Scan
-from polars_bayes.formula.numbers_as_text import diagnosis, sampled
+from polars_bayes.formula.memory import Remembered
+from polars_bayes.formula.moments import Observations, Scan
+from polars_bayes.formula.numbers_as_text import misreading, some_texts
 from polars_bayes.formula.syntax import FormulaError, quoted
-
-#: What has been learned, as plain values: by kind, and then by the spelling of the variable.
-#: docs/saved-fits.md lists the kinds.
-Learned: TypeAlias = dict[str, dict[str, Any]]
-
-#: The kinds that are computed from every row, and that a later row therefore cannot confirm.
-BASES = ("statistics", "scales", "polynomials")
 
 _FACTOR_DTYPES = (pl.String, pl.Categorical, pl.Enum, pl.Boolean)
 _PREVIEW_ROWS = 20_000
-
-#: The relative difference between two bases that rounding can explain.
-_ROUNDING = 1e-12
-
-
-@dataclass
-class Remembered:
-    """Answers from what a fit has learned."""
-
-    learned: Learned
-
-    def knows(self, kind: str, key: str) -> bool:
-        return key in self.learned.get(kind, {})
-
-    def recall(self, kind: str, key: str) -> Any:
-        if not self.knows(kind, key):
-            raise FormulaError(f"{key} has to be learned from the data, which only lmb() can do")
-        return self.learned[kind][key]
-
-    def is_factor(self, key: str, dtype: pl.DataType) -> bool:
-        return self.knows("levels", key)
-
-    def is_constant(self, name: str, *, is_column: bool) -> bool:
-        return self.knows("constants", name)
-
-    def time_kind(self, name: str, dtype: pl.DataType) -> str | None:
-        return self.learned.get("times", {}).get(name)
-
-    def levels(self, call: FactorCall, values: pl.Expr, dtype: pl.DataType) -> Levels:
-        return Levels(**self.recall("levels", call.key))
-
-    def statistic(self, key: str, name: str, values: pl.Expr) -> float:
-        return float(self.recall("statistics", key))
-
-    def scale(self, key: str, values: pl.Expr, *, centred: bool) -> list[float]:
-        return list(self.recall("scales", key))
-
-    def polynomials(self, key: str, values: pl.Expr, degree: int) -> list[list[float]]:
-        return list(self.recall("polynomials", key))
 
 
 @dataclass
@@ -127,25 +79,25 @@ class Learner(_FromSchema):
     counts: pl.Expr | None
     declared: Mapping[str, Sequence[Any]]
     """The `levels=` of the call."""
-    is_hasty: bool
+    trusts_first_rows: bool
     """Whether to take the levels of the first rows for those of all."""
-    samples: dict[str, Sample] = field(default_factory=dict)
+    observed: dict[str, Observations] = field(default_factory=dict)
 
-    def sample(self, key: str, values: pl.Expr) -> Sample:
-        return self.samples.setdefault(
-            key, Sample(key, self.scan, self.usable, values, self.counts)
+    def observations(self, key: str, values: pl.Expr) -> Observations:
+        return self.observed.setdefault(
+            key, Observations(key, self.scan, self.usable, values, self.counts)
         )
 
     def statistic(self, key: str, name: str, values: pl.Expr) -> float:
-        self.keep("statistics", key, lambda: self.sample(key, values).statistic(name))
+        self.keep("statistics", key, lambda: self.observations(key, values).statistic(name))
         return super().statistic(key, name, values)
 
     def scale(self, key: str, values: pl.Expr, *, centred: bool) -> list[float]:
-        self.keep("scales", key, lambda: self.sample(key, values).scale(centred=centred))
+        self.keep("scales", key, lambda: self.observations(key, values).scale(centred=centred))
         return super().scale(key, values, centred=centred)
 
     def polynomials(self, key: str, values: pl.Expr, degree: int) -> list[list[float]]:
-        self.keep("polynomials", key, lambda: self.sample(key, values).polynomials(degree))
+        self.keep("polynomials", key, lambda: self.observations(key, values).polynomials(degree))
         return super().polynomials(key, values, degree)
 
     def levels(self, call: FactorCall, values: pl.Expr, dtype: pl.DataType) -> Levels:
@@ -187,8 +139,9 @@ class Learner(_FromSchema):
             found = self.scan(query).to_series().drop_nulls().unique().sort()
             return found.filter(found.is_finite()) if found.dtype.is_float() else found
 
-        # A glance at the first rows refuses a column of identifiers without reading it all.
-        if len(found := distinct(_PREVIEW_ROWS)) <= MAX_TERMS and not self.is_hasty:
+        # The first rows are enough to refuse a column of identifiers.
+        found = distinct(_PREVIEW_ROWS)
+        if len(found) <= MAX_TERMS and not self.trusts_first_rows:
             found = distinct(None)
         if (name := call.column) is not None and name in self.categories:
             order = conformed(pl.Series(values=self.categories[name], strict=False), dtype)
@@ -201,10 +154,10 @@ class Learner(_FromSchema):
 
     def refuse_numbers(self, name: str, texts: list[str]) -> None:
         """Refuses a text column that is a factor only because its numbers were misread."""
-        cause = diagnosis(texts)
-        if cause and len(texts) > MAX_TERMS and not self.is_hasty:
+        cause = misreading(texts)
+        if cause and len(texts) > MAX_TERMS and not self.trusts_first_rows:
             # These are only some of the values, and may lack the marker.
-            cause = diagnosis(sampled(self.scan, name)) or cause
+            cause = misreading(some_texts(self.scan, name)) or cause
         if not cause:
             return
         if len(texts) > MAX_TERMS:
@@ -223,47 +176,3 @@ def _checked(call: FactorCall, found: pl.Series) -> Levels:
             f"the factor {call.key} has levels too close to tell apart; cast it to text"
         )
     return levels
-
-
-def _is_same_basis(kind: str, ours: Any, theirs: Any) -> bool:
-    if kind == "statistics":
-        return math.isclose(ours, theirs, rel_tol=1e-15)
-    if kind == "scales":
-        (mean, sd), (other_mean, other_sd) = ours, theirs
-        is_centred_alike = math.isclose(mean, other_mean, rel_tol=1e-15, abs_tol=_ROUNDING * sd)
-        return is_centred_alike and math.isclose(sd, other_sd, rel_tol=_ROUNDING)
-    return all(
-        np.abs(np.subtract(row, other)).max() <= _ROUNDING * np.abs(row).max()
-        for row, other in zip(ours, theirs, strict=True)
-    )
-
-
-def require_same_learned(ours: Learned, theirs: Learned) -> None:
-    """Refuses two fits of one formula whose columns would not mean the same."""
-    for kind in sorted({*ours, *theirs}):
-        own, others = ours.get(kind, {}), theirs.get(kind, {})
-        for key in {**own, **others}:
-            a, b = own.get(key), others.get(key)
-            if a is None or b is None or (kind not in ("levels", *BASES) and a != b):
-                raise ValueError(
-                    f"the fits differ in how they read {key}, whose type differs between their "
-                    "tables; cast it in one of them, and fit that again"
-                )
-            if kind == "levels":
-                _require_same_levels(key, Levels(**a), Levels(**b))
-            elif kind in BASES and not _is_same_basis(kind, a, b):
-                raise ValueError(
-                    f"the fits learned different bases for {key}; "
-                    "use update(), which reuses the first"
-                )
-
-
-def _require_same_levels(key: str, ours: Levels, theirs: Levels) -> None:
-    with contextlib.suppress(TypeError):
-        found = positions(ours.series(), theirs.series()).to_list()
-        if found == list(range(len(ours.values))) and ours.sum_to_zero == theirs.sum_to_zero:
-            return
-    raise ValueError(
-        f"the fits differ in the levels of {key}: {ours.names()} and {theirs.names()}; "
-        "give both the same lmb(levels=...)"
-    )

@@ -73,7 +73,8 @@ class Levels(NamedTuple):
             case ["Datetime", _, *zone]:
                 moments = self.series()
                 are_days = not moments.dt.time().to_physical().cast(pl.Boolean).any()
-                clock = "" if are_days else " %H:%M:%S%.f" + ("%:z" if zone else "")
+                offset = "%:z" if zone else ""
+                clock = "" if are_days else f" %H:%M:%S%.f{offset}"
                 return moments.dt.to_string("%Y-%m-%d" + clock).to_list()
         return list(map(str, self.values))
 

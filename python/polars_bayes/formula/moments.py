@@ -54,7 +54,7 @@ class Moments(NamedTuple):
 
 
 @dataclass
-class Sample:
+class Observations:
     """The finite `values` of the `usable` rows, each repeated `counts` times."""
 
     key: str
@@ -83,12 +83,13 @@ class Sample:
             "count": pl.lit(1.0) if self.counts is None else _COUNT.abs().max(),
         }
         parts = self._run(lambda frame: frame.select(**aggregates))
-        smallest, largest, sums = (
-            own.row(0, named=True) for own in (parts.min(), parts.max(), parts.sum())
-        )
+        smallest = parts.min().row(0, named=True)
+        largest = parts.max().row(0, named=True)
+        sums = parts.sum().row(0, named=True)
         if not sums["n"] > 0:
             raise ValueError(f"{self.key} has no usable rows to be learned from")
-        low, high, mean = smallest["low"], largest["high"], sums["total"] / sums["n"]
+        low, high = smallest["low"], largest["high"]
+        mean = sums["total"] / sums["n"]
         if not math.isfinite(mean + (high - low) * (high - low) * sums["n"]):
             raise ValueError(f"{self.key} needs values whose squares are finite")
         steps = round((mean - low) / (high - low) * _CENTRES) if low < high else 0
@@ -158,8 +159,10 @@ class Sample:
 
         They are in the standardised values.
         """
-        found, earlier, current = [], np.zeros(1), np.ones(1)
-        norm, earlier_norm, moment = self.moments.n, math.inf, 0.0
+        found = []
+        earlier, current = np.zeros(1), np.ones(1)
+        earlier_norm, norm = math.inf, self.moments.n
+        moment = 0.0
         for power in range(1, degree + 1):
             carried = earlier * (norm / earlier_norm)
             following = np.polysub(np.polymul([1.0, -moment / norm], current), carried)
@@ -172,8 +175,10 @@ class Sample:
 
     def _norm_and_moment(self, polynomial: list[float], *, has_moment: bool) -> tuple[float, float]:
         """The sums of p(z)² and, if it is wanted, of z p(z)², over the standardised values z."""
-        (mean, sd), extent = self.scale(centred=True), self._extent
-        z, low, high = (_X - mean) / sd, (extent.low - mean) / sd, (extent.high - mean) / sd
+        mean, sd = self.scale(centred=True)
+        extent = self._extent
+        z = (_X - mean) / sd
+        low, high = (extent.low - mean) / sd, (extent.high - mean) / sd
         square = self._counted(horner(polynomial, z) ** 2)
 
         def sums(bound: float) -> list[Fraction]:

@@ -47,7 +47,7 @@ def _is_marker(text: str) -> bool:
     return text.strip().lower() in _MARKERS or text == "None"
 
 
-def diagnosis(texts: Sequence[str]) -> str | None:
+def misreading(texts: Sequence[str]) -> str | None:
     """Why these distinct values look like misread numbers, and the cure; None for labels."""
     if not any(re.match(r"\s*[-+$€£]*\s?\.?[0-9]", text) for text in texts):
         return None
@@ -82,7 +82,7 @@ def diagnosis(texts: Sequence[str]) -> str | None:
     return None
 
 
-def sampled(scan: Scan, name: str) -> list[str]:
+def some_texts(scan: Scan, name: str) -> list[str]:
     """Some distinct values of a text column: plain numbers, and others however rare they are."""
     values = column(name).alias("text")
     is_plain = values.str.contains(f"^{_PLAIN}$")
@@ -100,7 +100,7 @@ def explaining_text(scan: Scan) -> Iterator[None]:
     try:
         yield
     except TextColumnError as error:
-        cause = diagnosis(sampled(scan, error.name))
+        cause = misreading(some_texts(scan, error.name))
         raise TypeError(f"{error}: it {cause}" if cause else str(error)) from None
 
 

@@ -31,7 +31,9 @@ class Split(NamedTuple):
 def kind_of(dtype: pl.DataType) -> str | None:
     if isinstance(dtype, pl.Datetime):
         return ZONED if dtype.time_zone else DATETIME
-    return DATE if isinstance(dtype, pl.Date) else DURATION if dtype == pl.Duration else None
+    if isinstance(dtype, pl.Date):
+        return DATE
+    return DURATION if dtype == pl.Duration else None
 
 
 def split(name: str, dtype: pl.DataType, kind: str) -> Split:

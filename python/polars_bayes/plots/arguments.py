@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 import polars as pl
 
-from polars_bayes._data.opening import IntoFrame, collected
+from polars_bayes._data.opening import IntoFrame, as_source
 from polars_bayes.results.base import BaseFit
 
 
@@ -38,7 +38,7 @@ def posterior_table(frame: IntoFrame, posterior: str, **others: Sequence[str]) -
             if not isinstance(name, str):
                 raise TypeError(f"{argument} must be a column name, got {type(name).__name__}")
             names.append(name)
-    table = collected(frame, names, "frame")
+    table = as_source(frame, "frame").collect(names)
     dtype = table.get_column(posterior).dtype
     if not isinstance(dtype, pl.Struct) or not {"n", "mean", "sd"} <= set(dtype.to_schema()):
         raise TypeError(

@@ -75,10 +75,9 @@ def _typed(levels: list[Level]) -> Levels:
     numbers = [level for level in levels if not isinstance(level, str)]
     if float not in kinds:
         largest = max(numbers)
-        is_small = min(numbers) >= -(2**63) and largest < 2**63
-        return Levels(
-            levels, ["Int64" if is_small else "Int128" if largest < 2**127 else "UInt128"]
-        )
+        if min(numbers) >= -(2**63) and largest < 2**63:
+            return Levels(levels, ["Int64"])
+        return Levels(levels, ["Int128" if largest < 2**127 else "UInt128"])
     with np.errstate(over="ignore"):
         narrow = np.array(numbers, np.float32)
     shortest: list[Level] = [float(str(x)) for x in narrow]

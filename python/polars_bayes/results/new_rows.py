@@ -9,7 +9,7 @@ import polars as pl
 from polars_bayes import _keys, _native
 from polars_bayes._base.draws import Seed, draw_count, seed_value
 from polars_bayes._data.opening import IntoFrame, as_source
-from polars_bayes._design.specification import Options
+from polars_bayes._design.options import Options
 from polars_bayes._design.usable import usable_rows
 from polars_bayes.results.solution import Solution
 

@@ -8,7 +8,7 @@ from polars_bayes._base.arguments import IntoKeys, key_names
 from polars_bayes._base.columns import IntoColumn, IntoValue, column_name, require_columns
 from polars_bayes._base.terms import INTERCEPT
 from polars_bayes._data.opening import IntoFrame, as_source
-from polars_bayes._design.specification import Options
+from polars_bayes._design.options import Options
 from polars_bayes._design.suitability import in_effect
 from polars_bayes.formula import quoted
 from polars_bayes.models.pooling.counts import learn_beta, learn_gamma

@@ -10,8 +10,10 @@ from polars_bayes._base.columns import IntoColumn, IntoValue, column, expression
 from polars_bayes._base.plugin import Input, usable
 from polars_bayes._base.terms import INTERCEPT
 from polars_bayes._data.opening import as_source
-from polars_bayes._data.sources import Source, Stream
-from polars_bayes._design.specification import Options, Specification
+from polars_bayes._data.sources import Source
+from polars_bayes._data.streams import Stream
+from polars_bayes._design.options import Options
+from polars_bayes._design.specification import Specification
 from polars_bayes._design.usable import usable_rows
 from polars_bayes._statistics.passes import summarised
 from polars_bayes.formula import quoted
@@ -35,7 +37,7 @@ def stats_of_rows(
         labels[_RESPONSE] = label(y, "y")
         y = _RESPONSE
     formula = y if is_formula else f"{quoted(y)} ~ 1"
-    specification, groups = summarised(formula, source, by, options, vet=_require_few)
+    specification, groups = summarised(formula, source, by, options, check_terms=_require_few)
     if spoiled := spoiled_groups(groups.stats):
         refuse_rows(spoiled, source, specification, labels)
     return groups.stats, specification

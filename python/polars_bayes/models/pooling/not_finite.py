@@ -12,7 +12,8 @@ import polars as pl
 from polars_bayes import _native
 from polars_bayes._base.columns import column, label
 from polars_bayes._base.plugin import Input
-from polars_bayes._data.sources import Source, Stream
+from polars_bayes._data.sources import Source
+from polars_bayes._data.streams import Stream
 from polars_bayes._design.specification import Specification
 from polars_bayes._design.usable import usable_rows
 from polars_bayes.formula.variables import Numeric

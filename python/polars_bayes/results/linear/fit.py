@@ -9,9 +9,10 @@ import polars as pl
 
 from polars_bayes import _native
 from polars_bayes._data.opening import IntoFrame, as_source
+from polars_bayes._design.agreement import require_same_specification
 from polars_bayes._design.specification import Specification
+from polars_bayes._statistics.accumulation import accumulate
 from polars_bayes._statistics.groups import Groups
-from polars_bayes._statistics.passes import accumulate
 from polars_bayes.priors.base import Prior
 from polars_bayes.priors.kinds import IndependentNormalGamma, Normal
 from polars_bayes.priors.matching import native_prior
@@ -65,7 +66,7 @@ class Fit(BaseFit):
         """The fit of the rows of both, which must be of the same model and prior."""
         if not isinstance(other, Fit):
             raise TypeError(f"other must be a fit, got {type(other).__name__}")
-        self._specification.require_same(other._specification)
+        require_same_specification(self._specification, other._specification)
         if self.prior != other.prior:
             raise ValueError(f"the fits differ in prior: {self.prior} and {other.prior}")
         footprint = self._groups.footprint.merged_with(other._groups.footprint)

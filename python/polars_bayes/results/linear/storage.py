@@ -10,7 +10,8 @@ import polars as pl
 
 from polars_bayes import _keys, _native
 from polars_bayes._design.footprint import Footprint
-from polars_bayes._design.specification import Options, Specification
+from polars_bayes._design.options import Options
+from polars_bayes._design.specification import Specification
 from polars_bayes._statistics.groups import Groups
 from polars_bayes.formula.record import from_record, to_record
 from polars_bayes.priors.base import Prior
