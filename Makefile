@@ -27,6 +27,7 @@ lint: $(BUILD)/lint.ready $(BUILD)/test.ready
 	$(DEV)/ruff check
 	$(DEV)/ruff format --check
 	$(DEV)/mypy
+	PYTHONPATH=python $(DEV)/lint-imports --no-cache
 
 bench: bench-python bench-core
 
