@@ -107,7 +107,7 @@ class BaseFit:
         is_noisy = interval == "observation"
         prepared = prepare(self._solution, new, "new", is_noisy=is_noisy)
         columns = prepared.model.predict(prepared.rows, probability(level), is_noisy=is_noisy)
-        return pl.DataFrame(columns)
+        return pl.DataFrame(list(columns.values()))
 
     def simulate(
         self, data: IntoFrame, n: int = 1000, *, seed: Seed = None
