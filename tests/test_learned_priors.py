@@ -1,6 +1,7 @@
 """A learned prior knows the model that it was learned in."""
 
 import copy
+import dataclasses
 import pickle
 
 import numpy as np
@@ -12,6 +13,7 @@ from support import SUMMARY, close, regression_frame, same, values
 DF = regression_frame(400, groups=20).with_columns(
     k=pl.col("z").floor(), y=pl.col("y").abs() + 1, se=0.5 + pl.col("g") / 20
 )
+Y, IS_A = pl.col("y"), pl.col("f") == "a"
 
 
 def learn(y="y", **options):
@@ -52,6 +54,38 @@ MISUSES = {
     "a slope, in arrays": (lambda: pb.rlmb([[1], [2]], [1, 2], learn(), 1), "terms"),
     "log": (lambda: pb.lmb("log(y) ~ 1", DF, learn()), r"for y, but.*log\(y\)"),
     "no log": (lambda: pb.posterior("y", learn("log(y) ~ 1")), r"for log\(y\), but"),
+    "another log": (lambda: pb.lmb("log10(y) ~ 1", DF, learn("log(y) ~ 1")), r"but.*log10\(y\)"),
+    "a root, renamed": (lambda: pb.coefficients("sqrt(w) ~ 1", learn("log(y) ~ 1")), "sqrt"),
+    "log, as an expression": (lambda: pb.posterior(Y.log(), learn()), "for y, but.*log"),
+    "no log, as an expression": (lambda: pb.posterior("y", learn(Y.log())), "here is y"),
+    "other units": (lambda: pb.lmb("I(y / 60) ~ 1", DF, learn(Y / 1000)), "y/60"),
+    "a difference, reversed": (
+        lambda: pb.posterior(pl.col("x") - Y, learn("I(y - x) ~ 1")),
+        "response here",
+    ),
+    "log, filtered": (lambda: pb.posterior(Y.log().filter(IS_A), learn()), "response here"),
+    "a method of times": (lambda: pb.posterior(Y.dt.total_hours(), learn()), "response here"),
+    "doubled counts": (
+        lambda: pb.posterior(2 * pl.col("k"), learn("k", family="gamma")),
+        "for k, but",
+    ),
+    "log, in a table": (
+        lambda: pb.posterior_from_stats(learn(se="se"), mean=Y.log(), se="se"),
+        "response here",
+    ),
+    "inverse weights": (
+        lambda: pb.posterior("y", learn(weights="w"), weights=1 / pl.col("w")),
+        "for w, but the weights",
+    ),
+    "another offset": (
+        lambda: pb.lmb("y ~ 1", DF, learn("y ~ offset(log(w))"), offset="w"),
+        "the offset here is w",
+    ),
+    "another predictor": (lambda: pb.lmb("y ~ z", DF, learn("y ~ x")), "terms"),
+    "renamed and transformed": (
+        lambda: pb.lmb("y ~ abs(u)", DF.rename({"x": "u"}), learn("y ~ x")),
+        "terms",
+    ),
     "weights": (lambda: pb.posterior("y", learn(), weights="w"), "without weights"),
     "weights in lmb": (lambda: pb.lmb("y ~ 1", DF, learn(), weights="w"), "without weights"),
     "weights, aggregated": (
@@ -124,6 +158,98 @@ def test_the_same_model_in_another_form_is_accepted():
     assert pb.rlmb(np.ones((3, 1)), [1, 2, 3], learn(), 5).shape == (5, 1)
 
 
+@pytest.mark.parametrize(
+    ("learned", "used"),
+    [
+        ("log(y) ~ 1", Y.log()),
+        ("np.log(y + 1) ~ 1", Y.log1p().alias("logged")),
+        (Y.log(), pl.col("w").log()),
+        (Y.log(), "x"),
+        (Y * pl.col("w"), pl.col("w") * Y),
+        ("y", Y.cast(pl.Float32).fill_nan(None)),
+        ("y", Y.filter(IS_A)),
+        ("y", pl.when(IS_A).then(Y)),
+        ("y", Y.sort_by("x").tail(3)),
+        (Y - Y.mean(), Y - Y.mean()),
+    ],
+    ids=str,
+)
+def test_the_same_response_in_another_spelling_is_accepted(learned, used):
+    prior = learn(learned)
+    found, expected = (
+        DF.select(p=pb.posterior(used, own)).unnest("p")
+        for own in (prior, pb.Normal(**prior.parameters))
+    )
+    same(found, expected)
+
+
+@pytest.mark.parametrize(
+    "right", ["{x}", "{x} * {f}", "z + poly({x}, 2)", "factor({f}) + I({x} - mean({x})):z"]
+)
+def test_predictors_may_be_renamed(right):
+    old, new = (f"y ~ {right}".format(x=x, f=f) for x, f in (("x", "f"), ("`u v`", "e")))
+    prior, rows = learn(old), DF.filter(pl.col("x") > 3, ~IS_A)
+    fit = pb.lmb(new, rows.rename({"x": "u v", "f": "e"}), prior, by="g")
+    close(values(fit.summary()), values(pb.lmb(old, rows, prior, by="g").summary()))
+
+
+def aggregated(frame, formula, prior):
+    return values(frame.select(pb.coefficients(formula, prior)).to_series()[0].struct.unnest())
+
+
+def test_an_aggregation_tells_a_renamed_predictor_from_another():
+    prior = learn("y ~ scale(x)")
+    expected = values(pb.lmb("y ~ scale(x)", DF, prior).summary())
+    close(aggregated(DF.rename({"x": "u"}), "y ~ scale(u)", prior), expected)
+    with pytest.raises(pl.exceptions.ComputeError, match="learned for the predictor 'x', but"):
+        aggregated(DF, "y ~ scale(z)", prior)
+
+
+def test_an_interaction_may_be_reordered():
+    prior = learn("y ~ x * f")
+    ours, theirs = (pb.lmb(f"y ~ {right}", DF, prior) for right in ("f * x", "x * f"))
+    same(ours.predict(DF), theirs.predict(DF))
+
+
+@pytest.mark.parametrize("formula", ["y ~ b", "y ~ b * z", "y ~ I(x > 3)"])
+def test_a_boolean_term_serves_an_aggregation(formula):
+    df = DF.with_columns(b=IS_A)
+    prior = pb.learn_prior(df, formula, by="g")
+    close(aggregated(df, formula, prior), values(pb.lmb(formula, df, prior).summary()))
+
+
+def test_rows_stand_in_for_their_totals():
+    totals = DF.group_by("g").agg(pl.col("k").sum(), n=pl.len()).sort("g")
+    prior = pb.learn_prior(totals, "k", by="g", family="gamma", exposure="n")
+    found, expected = (
+        frame.group_by("g").agg(pb.posterior("k", prior, **sizes)).sort("g").unnest("k").drop("n")
+        for frame, sizes in ((DF, {}), (totals, {"exposure": "n"}))
+    )
+    same(found, expected)
+    with pytest.raises(pl.exceptions.ComputeError, match="learned with exposure, but"):
+        totals.group_by("g").agg(pb.posterior("k", prior))
+
+
+def test_means_stand_in_for_rows_with_integer_weights():
+    df = DF.with_columns(w=pl.col("k").cast(pl.Int64) + 1)
+    prior = pb.learn_prior(df, "y", by="g", weights="w")
+    table = df.select(total=pl.sum("w"), m=Y.dot("w") / pl.sum("w"))
+    same(
+        table.select(y=pb.posterior_from_stats(prior, n="total", mean="m")).unnest("y").drop("n"),
+        df.select(pb.posterior("y", prior, weights="w")).unnest("y").drop("n"),
+    )
+
+
+@pytest.mark.parametrize("option", ["weights", "counts"])
+@pytest.mark.parametrize("prior", [pb.Flat(), pb.Normal(0, 1, sigma=2)], ids=repr)
+def test_a_duration_weighs_its_seconds(prior, option):
+    df = DF.with_columns(t=pl.duration(seconds="k"))
+    same(
+        df.select(pb.posterior("y", prior, **{option: "t"})).unnest("y"),
+        df.select(pb.posterior("y", prior, **{option: "k"})).unnest("y"),
+    )
+
+
 def test_a_prior_learned_from_standard_errors_serves_their_table():
     table = DF.unique("g", keep="first").sort("g")
     prior = pb.learn_prior(table, "y", by="g", se="se")
@@ -139,7 +265,7 @@ def test_what_a_prior_knows_survives_copies_and_files(tmp_path):
     pb.lmb(formula, DF, prior, weights="w").save(tmp_path / "fit.parquet")
     others = DF.filter(pl.col("x") > 3)
     expected = pb.lmb(formula, others, prior, weights="w").summary()
-    copies = [pickle.loads(pickle.dumps(prior)), copy.deepcopy(prior)]
+    copies = [pickle.loads(pickle.dumps(prior)), copy.deepcopy(prior), dataclasses.replace(prior)]
     for twin in (*copies, pb.load(tmp_path / "fit.parquet").prior):
         assert twin == prior
         same(pb.lmb(formula, others, twin, weights="w").summary(), expected)

@@ -236,7 +236,7 @@ def test_a_posterior_is_the_next_prior(first, following):
         (pb.posterior("text"), r"'text'.*String"),
         (pb.posterior(pl.col("k").cast(pl.Date)), r"'k'.*Date"),
         (pb.posterior(pl.col("k").cast(pl.Duration), pb.Gamma(1, 1)), r"'k'.*Duration"),
-        (pb.posterior("k", weights=pl.col("size").cast(pl.Duration)), r"'size'.*Duration"),
+        (pb.posterior("k", weights=pl.col("size").cast(pl.Date)), r"'size'.*Date"),
         (pb.posterior("text", weights="k"), r"'text'.*String"),
         (pb.posterior(pl.struct("k")), r"'k'.*Struct"),
         (pb.posterior(pl.concat_list("k")), r"'k'.*List"),

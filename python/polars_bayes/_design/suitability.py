@@ -8,11 +8,22 @@ from typing import Any
 import polars as pl
 
 from polars_bayes._base.columns import column_name
-from polars_bayes.formula import Formula, expand, quoted
+from polars_bayes._base.terms import INTERCEPT
+from polars_bayes._design.quantities import (
+    Written,
+    columns_of,
+    is_same_quantity,
+    quantity_of,
+    text_of,
+)
+from polars_bayes._design.specification import Specification
+from polars_bayes.formula import Formula, expand, untyped
 from polars_bayes.formula.levels import Levels
 from polars_bayes.formula.memory import Learned
-from polars_bayes.priors.base import Prior, Training, likelihood_of, training_of
+from polars_bayes.formula.syntax import parse
+from polars_bayes.priors.base import Prior, likelihood_of, training_of
 from polars_bayes.priors.matching import unsuited
+from polars_bayes.priors.training import Training
 
 #: The options that change what a prior's numbers mean, and how. Repeats and trials do not.
 _UNITS = {
@@ -22,7 +33,47 @@ _UNITS = {
 }
 
 
-def in_effect(options: Mapping[str, object]) -> dict[str, str | None]:
+def training_for(
+    response: Written,
+    options: Mapping[str, object],
+    schema: Mapping[str, pl.DataType],
+) -> Training:
+    """What the prior of one mean, proportion or rate must remember."""
+    given = _in_effect(options)
+    size = given.get("weights") or given.get("exposure")
+    written = _written(response, options)
+    return Training(
+        terms=[INTERCEPT],
+        variables=[],
+        options=given,
+        quantities={name: quantity_of(value) for name, value in written.items()},
+        has_integer_sizes=size is not None and schema[size].is_integer(),
+        basis={},
+    )
+
+
+def training_for_regression(
+    specification: Specification, options: Mapping[str, object], schema: Mapping[str, pl.DataType]
+) -> Training:
+    formula = specification.formula
+    training = training_for(formula.response, _with_offset(options, formula), schema)
+    variables = dict.fromkeys(node.spelling() for term in formula.terms for node in term)
+    return training._replace(
+        terms=list(specification.terms), variables=list(variables), basis=specification.learned
+    )
+
+
+def _with_offset(options: Mapping[str, object], formula: Formula) -> Mapping[str, object]:
+    return {**options, "offset": formula.offsets[0]} if formula.offsets else options
+
+
+def _written(response: object, options: Mapping[str, object]) -> dict[str, Written]:
+    """The response and the options that set its units, where they are not just numbers."""
+    values = {"response": response} | {name: options.get(name) for name in _UNITS}
+    return {name: value for name, value in values.items() if isinstance(value, Written)}
+
+
+def _in_effect(options: Mapping[str, object]) -> dict[str, str | None]:
     """The options that do anything, each with its column if it is just a column."""
     found = {}
     for name, value in options.items():
@@ -48,13 +99,11 @@ def inherited_basis(
         return None
     # What `.` stands for has no bearing on the response or the offsets.
     expanded = expand(formula, ["(others)"])
-    _require_same_response(prior, training, expanded)
-    offsets = {"offset": "offset()"} if expanded.offsets else {}
-    _require_same_units(prior, training, in_effect({**options, **offsets}))
+    require_suited(prior, expanded.response, _with_offset(options, expanded))
     for name, declared in (levels or {}).items():
         for factor, record in training.basis.get("levels", {}).items():
             learned = record["values"]
-            is_meant = name == factor or _columns(factor) == {name}
+            is_meant = name == factor or columns_of(parse(f"{factor} ~ 1")[0]) == [name]
             if is_meant and Levels.of(pl.Series(declared)).values != learned:
                 raise unsuited(
                     prior,
@@ -64,42 +113,57 @@ def inherited_basis(
     return training.basis
 
 
-def require_suited(prior: Prior, y: object, options: Mapping[str, object]) -> None:
-    """Refuses a learned prior that does not suit the posterior of one column."""
+def require_suited(prior: Prior, response: object, options: Mapping[str, object]) -> None:
+    """Refuses a learned prior that does not suit rows with this response and these options."""
     if (training := training_of(prior)) is None:
         return
-    if (name := column_name(y)) and training.response not in (None, quoted(name)):
-        _require_same_response(prior, training, expand(f"{quoted(name)} ~ 1"))
-    _require_same_units(prior, training, in_effect(options))
+    _require_same_units(prior, training, _in_effect(options))
+    _require_same_quantities(prior, training, _written(response, options))
 
 
-def require_suited_to_table(prior: Prior, n: object) -> None:
+def suited_response(prior: Prior, y: pl.Expr, options: Mapping[str, object]) -> pl.Expr:
+    """`y`, for the posterior of one column, unless a learned prior does not suit it."""
+    training = training_of(prior)
+    if training is None or not _may_be_rows_of_totals(training, options):
+        require_suited(prior, y, options)
+        return y
+    _require_same_quantities(prior, training, {"response": y})
+    # Where the exposure is still beside the counts, it has only been forgotten.
+    error = _other_units(prior, "exposure", was_given=True)
+    return untyped.unless_present(str(training.options["exposure"]), str(error), y)
+
+
+def _may_be_rows_of_totals(training: Training, options: Mapping[str, object]) -> bool:
+    """Whether these may be the rows that the exposure counted when the prior was learned."""
+    lacks_exposure = "exposure" in training.options and "exposure" not in _in_effect(options)
+    return lacks_exposure and training.has_integer_sizes
+
+
+def require_suited_to_table(prior: Prior, n: object, mean: object) -> None:
     """Refuses a learned prior that does not suit a table of means, each of `n` rows."""
     if (training := training_of(prior)) is None or not prior.likelihood.is_normal:
         return
-    used = in_effect({"n": n})
+    if training.options.keys() & {"n", "se"}:
+        # A table made from rows may have any name for their mean, even that of the raw column.
+        _require_same_quantities(prior, training, _written(mean, {}))
+    used = _in_effect({"n": n})
     if "se" in training.options and used:
         raise unsuited(
             prior,
             "from standard errors, which n= would divide by √n a second time",
             f"Pass se='{training.options['se']}' in place of n=",
         )
-    _require_same_units(prior, training, used)
+    # An integer weight w makes a row the mean of w others, which `n` then counts.
+    if n is not None and not (used and training.has_integer_sizes):
+        _require_same_units(prior, training, used)
 
 
-def _columns(spelling: str) -> set[str]:
-    """The columns that a variable of a formula reads."""
-    return {node.text for node in expand(f"{spelling} ~ 1").response.walk() if node.kind == "name"}
-
-
-def _require_same_response(prior: Prior, training: Training, formula: Formula) -> None:
-    """Another column may hold the same quantity, but a column and a function of it do not."""
-    learned, used = training.response, formula.response.spelling()
-    if learned is None or learned == used:
-        return
-    for plain, computed in ((learned, used), (used, learned)):
-        if [quoted(name) for name in _columns(computed)] == [plain]:
-            raise unsuited(prior, f"for {learned}, but the response here is {used}")
+def _require_same_quantities(prior: Prior, training: Training, used: Mapping[str, Written]) -> None:
+    for name, written in used.items():
+        learned = training.quantities.get(name)
+        if learned is not None and not is_same_quantity(learned, written):
+            cause = f"for {learned.text}, but the {name} here is {text_of(written)}"
+            raise unsuited(prior, cause)
 
 
 def _require_same_units(prior: Prior, training: Training, used: Mapping[str, str | None]) -> None:
@@ -108,12 +172,19 @@ def _require_same_units(prior: Prior, training: Training, used: Mapping[str, str
     learned_sizes = learned.get("weights", learned.get("n"))
     used_sizes = used.get("weights", used.get("n"))
     has_same_sizes = learned_sizes is not None and learned_sizes == used_sizes
-    reasons = dict(_UNITS)
-    if has_same_sizes:
-        del reasons["weights"]
+    names = [name for name in _UNITS if not (name == "weights" and has_same_sizes)]
     if "se" in learned:
-        reasons["counts"] = "a standard error already allows for the number of rows"
-    for name, reason in reasons.items():
+        names.append("counts")
+    for name in names:
         if (name in learned) != (name in used):
-            then, now = ("with", "without") if name in learned else ("without", "with")
-            raise unsuited(prior, f"{then} {name}, but is used {now} {name} here ({reason})")
+            raise _other_units(prior, name, was_given=name in learned)
+
+
+def _other_units(prior: Prior, option: str, *, was_given: bool) -> ValueError:
+    then, now = ("with", "without") if was_given else ("without", "with")
+    reason = _UNITS.get(option, "a standard error already allows for the number of rows")
+    cause = f"{then} {option}, but is used {now} {option} here ({reason})"
+    if was_given or option not in ("weights", "exposure"):
+        return unsuited(prior, cause)
+    cure = "Learn it as it will be used, or give a table of groups to posterior_from_stats"
+    return unsuited(prior, cause, cure)

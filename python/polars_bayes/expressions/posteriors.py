@@ -9,7 +9,7 @@ import polars as pl
 from polars_bayes._base.arguments import probability
 from polars_bayes._base.columns import IntoColumn, IntoValue
 from polars_bayes._base.plugin import MAY_RAISE, Input, call_checked
-from polars_bayes._design.suitability import require_suited, require_suited_to_table
+from polars_bayes._design.suitability import require_suited_to_table, suited_response
 from polars_bayes.expressions.parameters import add_parameter
 from polars_bayes.expressions.statistics import aggregate, as_lists, row_inputs
 from polars_bayes.priors.base import Prior, is_for_regression_only, likelihood_of, update_of
@@ -48,7 +48,7 @@ def posterior(
     likelihood = _one_parameter_likelihood(prior)
     options = {"weights": weights, "counts": counts, "trials": trials, "exposure": exposure}
     rows = row_inputs(y, likelihood, options)
-    require_suited(prior, y, options)
+    rows["y"] = rows["y"]._replace(expr=suited_response(prior, rows["y"].expr, options))
     has_lists = likelihood.needs_spread and len(rows) > 1
     data = as_lists(rows) if has_lists else aggregate(rows, likelihood)
     inputs = list(data.values())
@@ -85,8 +85,7 @@ def posterior_from_stats(
         _require_se_alone(prior, n, sd)
     elif n is None:
         raise TypeError("give n=, the rows behind each mean, or se=, its standard error")
-    else:
-        require_suited_to_table(prior, n)
+    require_suited_to_table(prior, n, mean)
     stats = {
         "n": Input.of(
             1 if n is None else n, "n", "non_negative", is_measure=likelihood.size_has_unit

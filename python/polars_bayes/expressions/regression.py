@@ -7,6 +7,7 @@ import polars as pl
 from polars_bayes._base.arguments import probability
 from polars_bayes._base.columns import IntoValue, as_float
 from polars_bayes._base.plugin import Input, call, usable
+from polars_bayes._design.renaming import new_names, with_new_names
 from polars_bayes._design.rows import Labelled, Rows
 from polars_bayes._design.suitability import inherited_basis
 from polars_bayes.expressions.parameters import add_parameter
@@ -16,7 +17,7 @@ from polars_bayes.formula.coding import has_margin
 from polars_bayes.formula.memory import Remembered
 from polars_bayes.priors.base import Prior, update_of
 from polars_bayes.priors.kinds import Flat
-from polars_bayes.priors.matching import matched, require_regression
+from polars_bayes.priors.matching import matched, require_regression, unsuited
 
 
 def _refusing_factors(formula: Formula, response: pl.Expr) -> pl.Expr:
@@ -63,6 +64,8 @@ def coefficients(
             raise FormulaError.at(
                 formula, node.position, "an expression cannot expand '.'; use lmb()"
             )
+    renamed = new_names(prior, formula)
+    prior = with_new_names(prior, renamed)
     basis = inherited_basis(
         prior, formula, {"weights": weights, "counts": counts, "offset": offset}
     )
@@ -72,6 +75,11 @@ def coefficients(
     terms = design.term_names()
     response = as_float(design.response)
     design.response = _refusing_factors(expanded, response)
+    for old, new in renamed.items():
+        error = unsuited(
+            prior, f"for the predictor '{old}', but the model has '{new}' in its place"
+        )
+        design.response = untyped.unless_present(old, str(error), design.response)
 
     def per_row(value: IntoValue | None, argument: str) -> Labelled | None:
         if value is None:

@@ -30,10 +30,9 @@ def row_inputs(
             )
     domain = likelihood.response if given else likelihood.response_without_size
     inputs = {"y": Input(expression(y, "y"), label(y, "y"), domain, likelihood.response_has_unit)}
+    is_measure = likelihood.size_has_unit or likelihood.is_normal
     for name, value in given.items():
-        inputs[name] = Input.of(
-            value, name, likelihood.option_domain, is_measure=likelihood.size_has_unit
-        )
+        inputs[name] = Input.of(value, name, likelihood.option_domain, is_measure=is_measure)
     return inputs
 
 

@@ -51,6 +51,14 @@ def _refuse(message: str, values: pl.Series) -> pl.Series:
 
 def unless_boolean(name: str, message: str, values: pl.Expr) -> pl.Expr:
     """`values`, or an error with this message if the column `name` is Boolean."""
+    return _unless_any(cs.by_name(name) & cs.boolean(), message, values)
+
+
+def unless_present(name: str, message: str, values: pl.Expr) -> pl.Expr:
+    """`values`, or an error with this message if there is a column `name`."""
+    return _unless_any(cs.by_name(name, require_all=False), message, values)
+
+
+def _unless_any(columns: cs.Selector, message: str, values: pl.Expr) -> pl.Expr:
     refusal = functools.partial(_refuse, message)
-    flags = cs.by_name(name) & cs.boolean()
-    return pl.coalesce(flags.map_batches(refusal, pl.Float64, is_elementwise=True), values)
+    return pl.coalesce(columns.map_batches(refusal, pl.Float64, is_elementwise=True), values)

@@ -11,6 +11,7 @@ from polars_bayes._base.arguments import IntoKeys, key_names
 from polars_bayes._base.columns import IntoColumn
 from polars_bayes._data.opening import IntoFrame, as_source
 from polars_bayes._design.options import Options
+from polars_bayes._design.renaming import new_names, with_new_names
 from polars_bayes._design.rows import UnseenLevelError
 from polars_bayes._design.suitability import inherited_basis
 from polars_bayes._statistics.passes import summarised
@@ -47,6 +48,9 @@ def lmb(
     keys = key_names(by)
     _keys.require_no_clash(keys, SUMMARY_COLUMNS)
     options = Options(weights, counts, offset, sigma_column(prior))
+    renamed = new_names(prior, formula)
+    if not any(old in source.schema for old in renamed):
+        prior = with_new_names(prior, renamed)
     basis = inherited_basis(prior, formula, options.given(), levels)
     check_terms = functools.partial(native_prior, prior)
     try:

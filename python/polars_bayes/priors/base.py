@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 import copy
-from dataclasses import fields
-from typing import Any, ClassVar, NamedTuple, TypeVar
+from dataclasses import Field, dataclass, field, fields
+from typing import Any, ClassVar, TypeVar
 
 from polars_bayes import _native
 from polars_bayes.priors.likelihood import Likelihood
@@ -15,33 +15,22 @@ from polars_bayes.priors.parameters import (
     hashable,
     shown,
 )
+from polars_bayes.priors.training import Training
 
 #: The parameters that may have a value for each term.
 PER_TERM_PARAMETERS = ("mean", "sd", "n0", "coefficients")
 
 
-class Training(NamedTuple):
-    """The model that `learn_prior` fitted, which gives a learned prior's numbers their meaning."""
-
-    response: str | None
-    """As a formula spells it; None if it was an expression."""
-    terms: tuple[str, ...]
-    options: dict[str, str | None]
-    """Those that were given, such as `weights`, each with its column if it was just a column."""
-    basis: dict[str, dict[str, Any]]
-    """The levels of the factors, and the constants of `scale()` and `poly()`."""
-
-
 _Prior = TypeVar("_Prior", bound="Prior")
 
 
+@dataclass(frozen=True, repr=False, eq=False)
 class Prior:
     """The base of every prior: frozen, and validated when built."""
 
-    __dataclass_fields__: ClassVar[dict[str, Any]]
-
     _is_for_regression_only: ClassVar[bool] = False
-    _training: Training | None = None
+    # A field, so that `dataclasses.replace` keeps it.
+    _training: Training | None = field(default=None, kw_only=True)
 
     @property
     def likelihood(self) -> Likelihood:
@@ -56,13 +45,16 @@ class Prior:
     @property
     def parameters(self) -> dict[str, Any]:
         """The arguments that build this prior."""
-        values = {field.name: getattr(self, field.name) for field in fields(self)}
+        values = {own.name: getattr(self, own.name) for own in self._parameter_fields()}
         return {name: value for name, value in values.items() if value is not None}
 
+    def _parameter_fields(self) -> list[Field[Any]]:
+        return [own for own in fields(self) if own.name != "_training"]
+
     def __post_init__(self) -> None:
-        for field in fields(self):
-            name, value = field.name, getattr(self, field.name)
-            if value is None and field.default is None:
+        for own in self._parameter_fields():
+            name, value = own.name, getattr(self, own.name)
+            if value is None and own.default is None:
                 continue
             if name == "cov":
                 value = checked_matrix(value, name)

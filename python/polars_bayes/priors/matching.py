@@ -33,12 +33,30 @@ def unsuited(prior: Prior, cause: str, cure: str = "Learn it as it will be used"
     )
 
 
-def matched(prior: Prior, terms: tuple[str, ...]) -> dict[str, list[Any]]:
-    """Each parameter as a list: one value, one per term, or a row-major matrix."""
+def _parts(term: str) -> tuple[str, ...]:
+    """What makes a term the same column, whatever the order of an interaction's variables.
+
+    A Boolean is `b[true]` as a factor and `b` as a number.
+    """
+    return tuple(sorted(part.removesuffix("[true]") for part in term.split(":")))
+
+
+def _as_learned(prior: Prior, terms: tuple[str, ...]) -> tuple[str, ...]:
+    """The name that a learned prior has for each of a model's terms."""
     training = training_of(prior)
-    if training is not None and set(training.terms) != set(terms):
+    if training is None or set(training.terms) == set(terms):
+        return terms
+    learned = {_parts(term): term for term in training.terms}
+    names = tuple(learned.get(_parts(term), term) for term in terms)
+    if sorted(names) != sorted(training.terms):
         cause = f"for the terms {listed(training.terms)}, but the model has {listed(terms)}"
         raise unsuited(prior, cause)
+    return names
+
+
+def matched(prior: Prior, terms: tuple[str, ...]) -> dict[str, list[Any]]:
+    """Each parameter as a list: one value, one per term, or a row-major matrix."""
+    terms = _as_learned(prior, terms)
     parameters = prior.parameters
     covariance = parameters.pop("cov", None)
     values = {}

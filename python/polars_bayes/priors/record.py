@@ -5,8 +5,9 @@ from __future__ import annotations
 from collections.abc import Mapping
 from typing import Any
 
-from polars_bayes.priors.base import Prior, Training, training_of, with_training
+from polars_bayes.priors.base import Prior, training_of, with_training
 from polars_bayes.priors.kinds import KINDS
+from polars_bayes.priors.training import Quantity, Training
 
 
 def prior_to_record(prior: Prior) -> dict[str, Any]:
@@ -22,5 +23,6 @@ def prior_from_record(record: Mapping[str, Any]) -> Prior:
     kind = kinds[parameters.pop("kind")]
     training = parameters.pop("training", None)
     if training is not None:
-        training = Training(**training)._replace(terms=tuple(training["terms"]))
+        quantities = {name: Quantity(*own) for name, own in training["quantities"].items()}
+        training = Training(**training)._replace(quantities=quantities)
     return with_training(kind(**parameters), training)

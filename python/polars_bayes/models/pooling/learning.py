@@ -5,15 +5,13 @@ from __future__ import annotations
 from typing import Literal
 
 from polars_bayes._base.arguments import IntoKeys, key_names
-from polars_bayes._base.columns import IntoColumn, IntoValue, column_name, require_columns
-from polars_bayes._base.terms import INTERCEPT
+from polars_bayes._base.columns import IntoColumn, IntoValue, require_columns
 from polars_bayes._data.opening import IntoFrame, as_source
 from polars_bayes._design.options import Options
-from polars_bayes._design.suitability import in_effect
-from polars_bayes.formula import quoted
+from polars_bayes._design.suitability import training_for, training_for_regression
 from polars_bayes.models.pooling.counts import learn_beta, learn_gamma
 from polars_bayes.models.pooling.normal import learn_normal, stats_of_means, stats_of_rows
-from polars_bayes.priors.base import Training, with_training
+from polars_bayes.priors.base import with_training
 from polars_bayes.priors.kinds import Beta, Gamma, Normal
 from polars_bayes.priors.parameters import checked_number
 
@@ -59,14 +57,13 @@ def learn_prior(
     for name, value in (sizes if family == "normal" else normal).items():
         if value is not None:
             raise ValueError(f"{name}= does not apply to family='{family}'")
-    plain = column_name(y_or_formula)
-    given = in_effect({**sizes, "weights": weights, "counts": counts, "se": se, "n": n})
-    training = Training(quoted(plain) if plain else None, (INTERCEPT,), given, {})
+    given = {**sizes, "weights": weights, "counts": counts, "se": se, "n": n}
     if family != "normal":
         if is_formula:
             raise ValueError(f"a formula needs family='normal', got '{family}'")
         learn = learn_beta if family == "beta" else learn_gamma
-        return with_training(learn(source, y_or_formula, keys, sizes), training)
+        prior = learn(source, y_or_formula, keys, sizes)
+        return with_training(prior, training_for(y_or_formula, given, schema))
 
     if sigma is not None and se is not None:
         raise ValueError("give either sigma or se")
@@ -76,16 +73,14 @@ def learn_prior(
     options = Options(weights, counts, sigma=se)
     if n is None and sd is None:
         stats, specification = stats_of_rows(source, y_or_formula, is_formula, keys, options)
-        if is_formula:
-            offsets = {"offset": None} if specification.formula.offsets else {}
-            response = specification.formula.response.spelling()
-            training = Training(
-                response, specification.terms, given | offsets, specification.learned
-            )
     elif is_formula or options.given() or n is None or (sd is None and known is None):
         raise ValueError(
             "a table of means takes n= with sd= or sigma=, and no formula, weights, counts or se"
         )
     else:
         stats = stats_of_means(source, y_or_formula, keys, n, 0 if sd is None else sd)
-    return with_training(learn_normal(stats, training.terms, known, se), training)
+    if is_formula:
+        training = training_for_regression(specification, given, schema)
+    else:
+        training = training_for(y_or_formula, given, schema)
+    return with_training(learn_normal(stats, tuple(training.terms), known, se), training)
