@@ -1,6 +1,6 @@
 //! NumPy in, NumPy out.
 
-use ndarray::ArrayView2;
+use numpy::ndarray::ArrayView2;
 use numpy::{PyArray2, PyArrayMethods, PyReadonlyArray1, PyReadonlyArray2};
 use polars_bayes_core::columns::Values;
 use polars_bayes_core::design::{Design, Layout, Rows, Sizes, Term};

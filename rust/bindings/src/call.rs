@@ -1,8 +1,10 @@
 //! Calls into the core, and the one place where its errors become Python's or Polars'.
 
-use polars::prelude::PolarsError;
+use std::fmt::{Display, Formatter};
+
 use polars_bayes_core::Error as CoreError;
 use polars_bayes_core::runtime::{cancel, memory, simd};
+use polars_core::prelude::PolarsError;
 use pyo3::exceptions::{PyTypeError, PyValueError};
 use pyo3::prelude::*;
 
@@ -26,12 +28,12 @@ impl From<PolarsError> for Error {
     }
 }
 
-impl From<Error> for PolarsError {
-    fn from(error: Error) -> Self {
-        match error {
-            Error::Core(error) => Self::ComputeError(error.to_string().into()),
-            Error::Type(message) => Self::ComputeError(message.into()),
-            Error::Polars(error) => error,
+impl Display for Error {
+    fn fmt(&self, formatter: &mut Formatter) -> std::fmt::Result {
+        match self {
+            Self::Core(error) => error.fmt(formatter),
+            Self::Polars(error) => error.fmt(formatter),
+            Self::Type(message) => message.fmt(formatter),
         }
     }
 }
@@ -39,9 +41,8 @@ impl From<Error> for PolarsError {
 impl From<Error> for PyErr {
     fn from(error: Error) -> Self {
         match error {
-            Error::Core(error) => PyValueError::new_err(error.to_string()),
+            Error::Core(_) | Error::Polars(_) => PyValueError::new_err(error.to_string()),
             Error::Type(message) => PyTypeError::new_err(message),
-            Error::Polars(error) => pyo3_polars::error::PyPolarsErr::from(error).into(),
         }
     }
 }

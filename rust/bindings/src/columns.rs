@@ -2,15 +2,15 @@
 
 use std::ops::Range;
 
-use polars::prelude::*;
 use polars_arrow::array::{Array, BinaryViewArrayGeneric, ViewType};
 use polars_arrow::bitmap::Bitmap;
 use polars_bayes_core::columns::table::{Output, Table, is_null};
 use polars_bayes_core::columns::{Chunk, Column, Validity, Values};
 use polars_bayes_core::runtime::parallel;
-use pyo3_polars::PySeries;
+use polars_core::prelude::*;
 
 use crate::call::{Error, Result};
+use crate::series::PySeries;
 
 /// Refuses every dtype that is not plainly a number; `what` names the column or argument.
 pub fn require_numeric(what: &str, dtype: &DataType) -> Result<()> {
@@ -58,10 +58,6 @@ pub fn numeric(series: &Series) -> Result<Series> {
 
 pub fn all_numeric<'a>(series: impl IntoIterator<Item = &'a Series>) -> Result<Vec<Series>> {
     series.into_iter().map(numeric).collect()
-}
-
-pub fn unwrapped(series: Vec<PySeries>) -> Vec<Series> {
-    series.into_iter().map(Series::from).collect()
 }
 
 fn chunk<'a>(array: &'a dyn Array, values: Values<'a>) -> Chunk<'a> {

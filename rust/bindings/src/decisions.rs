@@ -6,11 +6,11 @@ use polars_bayes_core::keys::stream_ids;
 use polars_bayes_core::models::pooling;
 use polars_bayes_core::runtime::random::{self, Purpose};
 use pyo3::prelude::*;
-use pyo3_polars::PySeries;
 
 use crate::call::detached;
-use crate::columns::{borrow, borrow_all, exported, floats, unwrapped};
+use crate::columns::{borrow, borrow_all, exported, floats};
 use crate::distribution::PosteriorColumn;
+use crate::series::{PySeries, unwrapped};
 use crate::stats::Stats;
 
 /// The mean, the row-major covariance and sigma.

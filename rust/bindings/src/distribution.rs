@@ -2,10 +2,10 @@
 
 use std::ops::Range;
 
-use polars::prelude::*;
 use polars_bayes_core::answers::compare::Entry;
 use polars_bayes_core::columns::table::{NULL, filler};
 use polars_bayes_core::models::conjugate::{Conjugate, family_with_fields};
+use polars_core::prelude::*;
 
 use crate::call::{Error, Result};
 use crate::columns::{all_numeric, borrow_all};

@@ -1,14 +1,14 @@
 //! Numbering, finding and ordering keys.
 
-use polars::prelude::*;
 use polars_arrow::bitmap::Bitmap;
 use polars_bayes_core::columns::Column;
 use polars_bayes_core::keys::{self, Numbering};
+use polars_core::prelude::*;
 use pyo3::prelude::*;
-use pyo3_polars::PySeries;
 
 use crate::call::detached;
-use crate::columns::{borrow_all, unwrapped};
+use crate::columns::borrow_all;
+use crate::series::{PySeries, unwrapped};
 
 /// Each row's number, and the first row of each number.
 type Numbers = (PySeries, PySeries);

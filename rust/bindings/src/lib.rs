@@ -10,6 +10,7 @@ mod model;
 mod plugin;
 mod prior;
 mod rows;
+mod series;
 mod stats;
 mod usable;
 

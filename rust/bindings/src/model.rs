@@ -1,18 +1,18 @@
 //! Statistics with a prior, as a Python object that answers questions in Series.
 
 use numpy::{IntoPyArray, PyArray1, PyReadonlyArray1};
-use polars::prelude::{NewChunkedArray, Series, StringChunked};
 use polars_bayes_core::columns::table::Table;
 use polars_bayes_core::keys::stream_ids;
 use polars_bayes_core::models::conjugate::SUMMARY_FIELDS;
 use polars_bayes_core::models::linear::{self, NewRows, Prediction, Question, Status};
+use polars_core::prelude::{NewChunkedArray, Series, StringChunked};
 use pyo3::prelude::*;
-use pyo3_polars::PySeries;
 
 use crate::call::{Result, detached};
-use crate::columns::{all_numeric, borrow_all, exported, unwrapped};
+use crate::columns::{all_numeric, borrow_all, exported};
 use crate::prior::RegressionPrior;
 use crate::rows::RowsSpec;
+use crate::series::{PySeries, unwrapped};
 use crate::stats::Stats;
 
 #[pyclass(frozen, module = "polars_bayes._core")]

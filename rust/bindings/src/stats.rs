@@ -3,18 +3,17 @@
 use std::collections::HashMap;
 
 use numpy::{IntoPyArray, PyArray1, PyReadonlyArray1};
-use polars::prelude::*;
 use polars_bayes_core::columns::table::Output;
 use polars_bayes_core::design::Layout;
-use polars_bayes_core::stats::Totals;
-use polars_bayes_core::stats::{self as core, Footprint, LowParts};
+use polars_bayes_core::stats::{self as core, Footprint, LowParts, Totals};
+use polars_core::prelude::*;
 use pyo3::prelude::*;
 use pyo3::types::{PyBytes, PyTuple};
-use pyo3_polars::PySeries;
 
 use crate::call::{Error, detached};
-use crate::columns::{all_numeric, borrow, borrow_all, exported, unwrapped};
+use crate::columns::{all_numeric, borrow, borrow_all, exported};
 use crate::rows::RowsSpec;
+use crate::series::{PySeries, unwrapped};
 
 #[pyclass(frozen, module = "polars_bayes._core")]
 pub struct Stats(pub core::Stats);

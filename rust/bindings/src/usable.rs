@@ -1,14 +1,14 @@
 //! The core's rule for which rows are used, as a bitmap.
 
-use polars::prelude::*;
 use polars_arrow::array::BooleanArray;
 use polars_arrow::bitmap::Bitmap;
 use polars_bayes_core::design::Usable;
+use polars_core::prelude::*;
 use pyo3::prelude::*;
-use pyo3_polars::PySeries;
 
 use crate::call::{Result, detached};
-use crate::columns::{all_numeric, borrow_all, unwrapped};
+use crate::columns::{all_numeric, borrow_all};
+use crate::series::{PySeries, unwrapped};
 
 /// The usable ones among `rows`, or `None` if they all are. Every column is numeric.
 pub fn usable_bitmap(

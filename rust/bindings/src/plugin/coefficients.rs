@@ -1,6 +1,5 @@
 //! A regression for each group, from lists of the group's rows.
 
-use polars::prelude::*;
 use polars_arrow::array::ListArray;
 use polars_arrow::offset::Offsets;
 use polars_bayes_core::columns::Domain;
@@ -9,9 +8,10 @@ use polars_bayes_core::models::conjugate::SUMMARY_FIELDS;
 use polars_bayes_core::models::linear::Model;
 use polars_bayes_core::runtime::parallel;
 use polars_bayes_core::stats::Stats;
-use pyo3_polars::derive::polars_expr;
+use polars_core::prelude::*;
 use serde::Deserialize;
 
+use super::abi::{PluginFunction, export_plugin_function};
 use super::lists::Flattened;
 use super::parameters::ColumnParameter;
 use crate::call::Result;
@@ -30,7 +30,19 @@ struct Arguments {
     level: f64,
 }
 
-fn output(fields: &[Field], arguments: Arguments) -> PolarsResult<Field> {
+export_plugin_function!("coefficients", Arguments);
+
+impl PluginFunction for Arguments {
+    fn output(&self, inputs: &[Field]) -> Result<Field> {
+        output(inputs, self)
+    }
+
+    fn call(&self, inputs: &[Series]) -> Result<Series> {
+        call(inputs, self)
+    }
+}
+
+fn output(fields: &[Field], arguments: &Arguments) -> Result<Field> {
     for parameter in &arguments.columns {
         require_measure(&parameter.label, fields[parameter.inputs.0].dtype())?;
     }
@@ -40,10 +52,9 @@ fn output(fields: &[Field], arguments: Arguments) -> PolarsResult<Field> {
     Ok(Field::new(fields[0].name().clone(), DataType::List(Box::new(DataType::Struct(own)))))
 }
 
-#[polars_expr(output_type_func_with_kwargs=output)]
-fn coefficients(inputs: &[Series], kwargs: Arguments) -> PolarsResult<Series> {
+fn call(inputs: &[Series], kwargs: &Arguments) -> Result<Series> {
     let (groups, p) = (inputs[0].len(), kwargs.terms.len());
-    let mut table = run(inputs, &kwargs)?;
+    let mut table = run(inputs, kwargs)?;
     table.remove(0);
     let order =
         IdxCa::from_vec(PlSmallStr::EMPTY, (0..groups).flat_map(|_| 0..p as IdxSize).collect());
@@ -55,10 +66,10 @@ fn coefficients(inputs: &[Series], kwargs: Arguments) -> PolarsResult<Series> {
     let values = rows.chunks()[0].clone();
     let offsets = Offsets::try_from_lengths(std::iter::repeat_n(p, groups))?;
     let dtype = ListArray::<i64>::default_datatype(values.dtype().clone());
-    Series::from_arrow(
+    Ok(Series::from_arrow(
         inputs[0].name().clone(),
         ListArray::<i64>::new(dtype, offsets.into(), values, None).boxed(),
-    )
+    )?)
 }
 
 fn run(inputs: &[Series], arguments: &Arguments) -> Result<Table> {

@@ -1,7 +1,7 @@
 //! Inputs that hold a list of rows for each group.
 
-use polars::prelude::*;
 use polars_bayes_core::Error;
+use polars_core::prelude::*;
 
 use crate::call::Result;
 

@@ -3,6 +3,7 @@
 //!
 //! A function ignores any inputs after those that its arguments describe: they only steer Polars.
 
+mod abi;
 mod coefficients;
 mod lists;
 mod parameters;
@@ -11,8 +12,8 @@ mod query;
 mod usable;
 mod weighted;
 
-use polars::prelude::DataType;
 use polars_bayes_core::columns::Domain;
+use polars_core::prelude::DataType;
 use serde::Deserialize;
 
 use crate::call::Result;

@@ -3,17 +3,17 @@
 use std::borrow::Cow;
 use std::collections::HashMap;
 
-use polars::prelude::*;
 use polars_bayes_core::columns::{Domain, table};
 use polars_bayes_core::dist::{Describer, Probability};
 use polars_bayes_core::models::conjugate::{
     Batch, Conjugate, SUMMARY_FIELDS, Spread, family_named,
 };
 use polars_bayes_core::runtime::parallel;
-use pyo3_polars::derive::polars_expr;
+use polars_core::prelude::*;
 use serde::Deserialize;
 
 use super::Input;
+use super::abi::{PluginFunction, export_plugin_function};
 use super::parameters::ColumnParameter;
 use super::weighted::Lists;
 use crate::call::{Error, Result};
@@ -98,7 +98,19 @@ fn field_names(family: &dyn Conjugate) -> Vec<&'static str> {
         .collect()
 }
 
-fn output(fields: &[Field], arguments: Arguments) -> PolarsResult<Field> {
+export_plugin_function!("posterior", Arguments);
+
+impl PluginFunction for Arguments {
+    fn output(&self, inputs: &[Field]) -> Result<Field> {
+        output(inputs, self)
+    }
+
+    fn call(&self, inputs: &[Series]) -> Result<Series> {
+        call(inputs, self)
+    }
+}
+
+fn output(fields: &[Field], arguments: &Arguments) -> Result<Field> {
     let family = arguments.prior_for(fields.iter().map(Field::dtype))?.family()?;
     let field = |name: &str| {
         Field::new(name.into(), if name == "n" { DataType::Int64 } else { DataType::Float64 })
@@ -107,9 +119,8 @@ fn output(fields: &[Field], arguments: Arguments) -> PolarsResult<Field> {
     Ok(Field::new(fields[0].name().clone(), DataType::Struct(own)))
 }
 
-#[polars_expr(output_type_func_with_kwargs=output)]
-fn posterior(inputs: &[Series], kwargs: Arguments) -> PolarsResult<Series> {
-    let fields = run(&inputs[..kwargs.inputs.len()], &kwargs)?;
+fn call(inputs: &[Series], kwargs: &Arguments) -> Result<Series> {
+    let fields = run(&inputs[..kwargs.inputs.len()], kwargs)?;
     Ok(StructChunked::from_series(inputs[0].name().clone(), fields[0].len(), fields.iter())?
         .into_series())
 }

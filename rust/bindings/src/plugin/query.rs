@@ -1,12 +1,12 @@
 //! Exact questions about a posterior column.
 
-use polars::prelude::*;
 use polars_bayes_core::columns::table::{self, is_null};
 use polars_bayes_core::dist::{Describer, Distribution, Marginal, Probability};
 use polars_bayes_core::runtime::parallel;
-use pyo3_polars::derive::polars_expr;
+use polars_core::prelude::*;
 use serde::Deserialize;
 
+use super::abi::{PluginFunction, export_plugin_function};
 use crate::call::Result;
 use crate::columns::{borrow, floats, numeric, require_measure, require_numeric};
 use crate::distribution::{PosteriorColumn, family_of};
@@ -28,7 +28,19 @@ struct Arguments {
     label: String,
 }
 
-fn output(fields: &[Field], arguments: Arguments) -> PolarsResult<Field> {
+export_plugin_function!("query", Arguments);
+
+impl PluginFunction for Arguments {
+    fn output(&self, inputs: &[Field]) -> Result<Field> {
+        output(inputs, self)
+    }
+
+    fn call(&self, inputs: &[Series]) -> Result<Series> {
+        call(inputs, self)
+    }
+}
+
+fn output(fields: &[Field], arguments: &Arguments) -> Result<Field> {
     family_of(fields[0].name(), fields[0].dtype())?;
     let is_probability = arguments.question == Question::Quantile;
     let require = if is_probability { require_numeric } else { require_measure };
@@ -36,9 +48,8 @@ fn output(fields: &[Field], arguments: Arguments) -> PolarsResult<Field> {
     Ok(Field::new(fields[0].name().clone(), DataType::Float64))
 }
 
-#[polars_expr(output_type_func_with_kwargs=output)]
-fn query(inputs: &[Series], kwargs: Arguments) -> PolarsResult<Series> {
-    Ok(run(&inputs[0], &numeric(&inputs[1])?, &kwargs)?.with_name(inputs[0].name().clone()))
+fn call(inputs: &[Series], kwargs: &Arguments) -> Result<Series> {
+    Ok(run(&inputs[0], &numeric(&inputs[1])?, kwargs)?.with_name(inputs[0].name().clone()))
 }
 
 fn run(

@@ -1,13 +1,13 @@
 //! The step before aggregating: check the rows, and make a row that is dropped null in every column.
 
-use polars::prelude::*;
 use polars_arrow::bitmap::Bitmap;
 use polars_bayes_core::columns::{Domain, Size, table};
 use polars_bayes_core::runtime::parallel;
-use pyo3_polars::derive::polars_expr;
+use polars_core::prelude::*;
 use serde::Deserialize;
 
 use super::Input;
+use super::abi::{PluginFunction, export_plugin_function};
 use crate::call::Result;
 use crate::columns::{all_numeric, borrow_all, broadcast_length, read_all};
 use crate::usable::usable_bitmap;
@@ -33,16 +33,27 @@ struct Arguments {
     pick: usize,
 }
 
-fn output(fields: &[Field], arguments: Arguments) -> PolarsResult<Field> {
+export_plugin_function!("usable", Arguments);
+
+impl PluginFunction for Arguments {
+    fn output(&self, inputs: &[Field]) -> Result<Field> {
+        output(inputs, self)
+    }
+
+    fn call(&self, inputs: &[Series]) -> Result<Series> {
+        call(inputs, self)
+    }
+}
+
+fn output(fields: &[Field], arguments: &Arguments) -> Result<Field> {
     for (field, input) in fields.iter().zip(&arguments.inputs) {
         input.require(field.dtype())?;
     }
     Ok(Field::new(fields[0].name().clone(), DataType::Float64))
 }
 
-#[polars_expr(output_type_func_with_kwargs=output)]
-fn usable(inputs: &[Series], kwargs: Arguments) -> PolarsResult<Series> {
-    Ok(run(&inputs[..kwargs.inputs.len()], &kwargs)?.with_name(inputs[0].name().clone()))
+fn call(inputs: &[Series], kwargs: &Arguments) -> Result<Series> {
+    Ok(run(&inputs[..kwargs.inputs.len()], kwargs)?.with_name(inputs[0].name().clone()))
 }
 
 /// A response and its multipliers, checked. The response is null wherever its row is dropped.

@@ -1,9 +1,9 @@
 //! Each group's aggregates from lists of its rows, where a weighted variance takes two passes.
 
-use polars::prelude::*;
 use polars_bayes_core::columns::table;
 use polars_bayes_core::models::conjugate::WeightedRows;
 use polars_bayes_core::runtime::parallel;
+use polars_core::prelude::*;
 use serde::Deserialize;
 
 use super::lists::Flattened;
