@@ -3,10 +3,13 @@
 use std::borrow::Cow;
 use std::ops::Range;
 
-use crate::columns::table::{NULL, forget_nulls, is_null};
+use super::Nullable;
 use crate::runtime::simd::{self, stream};
+use crate::{Error, Result};
 
+/// The values of one chunk. Each numeric variant is a plain slice of its type.
 #[derive(Clone)]
+#[expect(missing_docs, reason = "the numeric variants are named by their types")]
 pub enum Values<'a> {
     F64(&'a [f64]),
     F32(&'a [f32]),
@@ -23,7 +26,7 @@ pub enum Values<'a> {
         values: &'a [f64],
         step: usize,
     },
-    /// Arrow string views, which serve as keys only.
+    /// Arrow string views and the buffers that they point into. They serve as keys only.
     Text {
         views: &'a [[u32; 4]],
         buffers: Vec<&'a [u8]>,
@@ -51,7 +54,9 @@ pub(crate) use match_values;
 /// A validity bitmap: a set bit marks a value that is present.
 #[derive(Clone, Copy)]
 pub struct Validity<'a> {
+    /// The bits, least significant first.
     pub bytes: &'a [u8],
+    /// The bit of the first value.
     pub offset: usize,
 }
 
@@ -75,12 +80,16 @@ impl Validity<'_> {
     }
 }
 
+/// Consecutive rows that are stored together.
 #[derive(Clone)]
 pub struct Chunk<'a> {
+    /// What a null holds is arbitrary.
     pub values: Values<'a>,
+    /// Absent if no value is null.
     pub validity: Option<Validity<'a>>,
 }
 
+/// A column of the user's table, read in place.
 #[derive(Clone)]
 pub struct Column<'a> {
     chunks: Vec<Chunk<'a>>,
@@ -96,6 +105,7 @@ impl<'a> From<Values<'a>> for Column<'a> {
 }
 
 impl<'a> Column<'a> {
+    /// The rows of `chunks`, one after another.
     pub fn new(chunks: Vec<Chunk<'a>>) -> Self {
         let mut end = 0;
         let ends = chunks.iter().map(|chunk| {
@@ -114,10 +124,12 @@ impl<'a> Column<'a> {
         }
     }
 
+    /// The number of rows.
     pub fn rows(&self) -> usize {
         self.ends.last().copied().unwrap_or(0)
     }
 
+    /// Whether any chunk may hold a null.
     pub fn has_nulls(&self) -> bool {
         self.has_nulls
     }
@@ -196,9 +208,8 @@ impl<'a> Column<'a> {
         }
     }
 
-    /// The values of `rows`, with [`NULL`] for nulls, borrowed or else put in `buffer`. A column of
-    /// one row is repeated.
-    pub fn read_with<'b>(&self, rows: Range<usize>, buffer: &'b mut Vec<f64>) -> &'b [f64]
+    /// The values of `rows`, borrowed or else put in `buffer`. A column of one row is repeated.
+    pub fn read_with<'b>(&self, rows: Range<usize>, buffer: &'b mut Vec<Nullable>) -> &'b [Nullable]
     where
         'a: 'b,
     {
@@ -209,7 +220,7 @@ impl<'a> Column<'a> {
     }
 
     /// The same with no buffer to reuse.
-    pub fn read(&self, rows: Range<usize>) -> Cow<'a, [f64]> {
+    pub fn read(&self, rows: Range<usize>) -> Cow<'a, [Nullable]> {
         self.borrow_whole(rows.clone()).map(Cow::from).unwrap_or_else(|| {
             let mut values = Vec::new();
             self.fill(rows, &mut values);
@@ -217,26 +228,61 @@ impl<'a> Column<'a> {
         })
     }
 
-    fn borrow_whole(&self, rows: Range<usize>) -> Option<&'a [f64]> {
-        // A NaN from outside may have the bits that stand for null here.
-        let is_clean = |values: &&[f64]| {
-            simd::dispatch(
-                #[inline(always)]
-                || values.iter().fold(true, |all, &value| all & !is_null(value)),
-            )
-        };
-        if self.has_nulls { None } else { self.borrow(rows).filter(is_clean) }
+    /// Every value, with NaN for null.
+    pub fn to_floats(&self) -> Vec<f64> {
+        self.read(0..self.rows()).iter().map(|value| value.or_nan()).collect()
     }
 
-    fn fill(&self, rows: Range<usize>, out: &mut Vec<f64>) {
-        out.resize(rows.len(), 0.0);
+    /// The same `rows` of every column, converted in `buffers` where they must be.
+    pub(crate) fn read_all(
+        columns: &[Self],
+        rows: &Range<usize>,
+        buffers: &'a mut Vec<Vec<Nullable>>,
+    ) -> Vec<&'a [Nullable]> {
+        buffers.resize(columns.len(), Vec::new());
+        let pairs = columns.iter().zip(buffers);
+        pairs.map(|(column, buffer)| column.read_with(rows.clone(), buffer)).collect()
+    }
+
+    /// The rows of a result of `columns`, among which those of one row are repeated.
+    pub fn broadcast_rows<'b>(columns: impl IntoIterator<Item = &'b Self>) -> Result<usize>
+    where
+        'a: 'b,
+    {
+        let mut lengths = columns.into_iter().map(Self::rows).filter(|&rows| rows != 1);
+        let rows = lengths.next().unwrap_or(1);
+        if lengths.any(|other| other != rows) {
+            return Err(Error::Size("the columns differ in length"));
+        }
+        Ok(rows)
+    }
+
+    fn borrow_whole(&self, rows: Range<usize>) -> Option<&'a [Nullable]> {
+        if self.has_nulls {
+            return None;
+        }
+        let values = Nullable::slice(self.borrow(rows)?);
+        // A NaN from outside may have the bits that stand for null here.
+        let is_clean = simd::dispatch(
+            #[inline(always)]
+            || values.iter().fold(true, |all, value| all & !value.is_null()),
+        );
+        is_clean.then_some(values)
+    }
+
+    fn fill(&self, rows: Range<usize>, out: &mut Vec<Nullable>) {
+        out.resize(rows.len(), Nullable::default());
         let own = if self.rows() == 1 { 0..rows.len().min(1) } else { rows };
+        let converted = &mut out[..own.len()];
         simd::dispatch(
             #[inline(always)]
             || {
-                self.copy(own.clone(), out);
-                forget_nulls(out);
-                self.for_each_null(own.clone(), |position| out[position] = NULL);
+                let floats: &mut [f64] = bytemuck::cast_slice_mut(converted);
+                self.copy(own.clone(), floats);
+                for value in floats {
+                    *value = bytemuck::cast(Nullable::imported(*value));
+                }
+                self.for_each_null(own.clone(), |position| converted[position] = Nullable::NULL);
             },
         );
         if let [first, rest @ ..] = &mut out[..]
@@ -244,5 +290,37 @@ impl<'a> Column<'a> {
         {
             rest.fill(*first);
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn any_rows_read_as_a_plain_loop_does_across_chunks_and_bit_offsets() {
+        let integers: Vec<i32> = (0..300).collect();
+        let floats: Vec<f64> = (300..700).map(f64::from).collect();
+        let bytes: Vec<u8> = (0..40u8).map(|index| index.wrapping_mul(37) | 0x11).collect();
+        let validity = Some(Validity { bytes: &bytes, offset: 5 });
+        let column = Column::new(vec![
+            Chunk { values: Values::I32(&integers), validity },
+            Chunk { values: Values::F64(&[]), validity: None },
+            Chunk { values: Values::F64(&floats), validity: None },
+        ]);
+        let is_present =
+            |row: usize| row >= 300 || bytes[(row + 5) / 8] >> ((row + 5) % 8) & 1 == 1;
+        for rows in [0..700, 3..4, 57..299, 299..301, 350..700, 10..10] {
+            let expected = rows.clone().map(|row| is_present(row).then_some(row as f64));
+            assert!(column.read(rows).iter().map(|value| value.get()).eq(expected));
+        }
+    }
+
+    #[test]
+    fn one_row_is_repeated() {
+        let (one, three) = (Column::from(Values::U8(&[7])), Column::from(Values::U8(&[1, 2, 3])));
+        assert_eq!(Nullable::unchecked(&one.read(5..8)), [7.0; 3]);
+        assert_eq!(Column::broadcast_rows([&one, &three, &one]), Ok(3));
+        assert!(Column::broadcast_rows([&three, &Values::U8(&[]).into()]).is_err());
     }
 }

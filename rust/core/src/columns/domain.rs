@@ -1,14 +1,23 @@
 //! Which values a column or parameter may hold. NaN and null always pass: they mark their group.
 
+use super::Column;
+use crate::runtime::simd;
 use crate::{Error, Result};
 
+/// A set of allowed values.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Domain {
+    /// Any number.
     Real,
+    /// Above zero.
     Positive,
+    /// Zero or more.
     NonNegative,
+    /// 0, 1, 2 and so on.
     Whole,
+    /// 0 or 1.
     Binary,
+    /// From 0 to 1.
     Proportion,
 }
 
@@ -36,8 +45,9 @@ impl Domain {
         any
     }
 
+    /// Refuses the first of `values` that lies outside, calling them `name`.
     pub fn check(self, name: &str, values: &[f64]) -> Result<()> {
-        crate::runtime::simd::dispatch(
+        simd::dispatch(
             #[inline(always)]
             || self.check_each(name, values),
         )
@@ -53,17 +63,36 @@ impl Domain {
             Self::Binary => (Self::Binary.excludes_any(values), "0 or 1 (pass trials= for totals)"),
             Self::Proportion => (Self::Proportion.excludes_any(values), "between 0 and 1"),
         };
-        match failed.then(|| values.iter().find(|&&v| self.excludes(v))) {
-            Some(Some(&value)) => Err(Error::value(name, requirement, value)),
-            _ => Ok(()),
+        if failed && let Some(&value) = values.iter().find(|&&value| self.excludes(value)) {
+            return Err(Error::value(name, requirement, value));
         }
+        Ok(())
+    }
+}
+
+/// A column with the values that it may hold.
+pub struct CheckedColumn<'a> {
+    /// What errors call it.
+    pub label: &'a str,
+    /// The values allowed.
+    pub domain: Domain,
+    /// Those that it holds.
+    pub column: Column<'a>,
+}
+
+impl CheckedColumn<'_> {
+    /// Checks `values` that were read from it.
+    pub fn check(&self, values: &[f64]) -> Result<()> {
+        self.domain.check(self.label, values)
     }
 }
 
 /// What limits a count of events.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Size {
+    /// No more events than trials.
     Trials,
+    /// No events without exposure.
     Exposure,
 }
 
@@ -76,25 +105,23 @@ impl Size {
         }
     }
 
-    /// Checks events against their sizes; each comes with its name.
-    pub fn check(self, events: (&str, &[f64]), sizes: (&str, &[f64])) -> Result<()> {
-        let (pairs, mut failed) = (|| events.1.iter().zip(sizes.1), false);
-        crate::runtime::simd::dispatch(
+    /// Checks `events` against their `sizes`. The `names` of both are for the error.
+    pub fn check(self, events: &[f64], sizes: &[f64], names: [&str; 2]) -> Result<()> {
+        let pairs = || events.iter().copied().zip(sizes.iter().copied());
+        let failed = simd::dispatch(
             #[inline(always)]
-            || {
-                let mut any = false;
-                for (&events, &size) in pairs() {
-                    any |= self.excludes(events, size);
-                }
-                failed = any;
-            },
+            || pairs().fold(false, |any, (events, size)| any | self.excludes(events, size)),
         );
-        let bound = if self == Self::Trials { "at most" } else { "0 where there is no" };
-        match failed.then(|| pairs().find(|&(&events, &size)| self.excludes(events, size))) {
-            Some(Some((&value, size))) => {
-                Err(Error::value(events.0, format!("{bound} {} ({size:?})", sizes.0), value))
-            }
-            _ => Ok(()),
+        if failed && let Some((value, size)) = pairs().find(|&(own, size)| self.excludes(own, size))
+        {
+            let [events_name, sizes_name] = names;
+            let bound = if self == Self::Trials { "at most" } else { "0 where there is no" };
+            return Err(Error::value(
+                events_name,
+                format!("{bound} {sizes_name} ({size:?})"),
+                value,
+            ));
         }
+        Ok(())
     }
 }

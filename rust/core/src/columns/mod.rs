@@ -2,8 +2,13 @@
 
 mod column;
 mod domain;
-pub mod table;
+mod nullable;
+mod sink;
+mod table;
 
 pub(crate) use column::match_values;
 pub use column::{Chunk, Column, Validity, Values};
-pub use domain::{Domain, Size};
+pub use domain::{CheckedColumn, Domain, Size};
+pub use nullable::{Missing, Nullable};
+pub use sink::Sink;
+pub use table::{Arrow, OutputColumn, Table};

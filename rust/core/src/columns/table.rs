@@ -1,213 +1,166 @@
-//! Results as columns of `f64`, filled in parallel, with one NaN pattern standing for null.
+//! Results as named columns of floats, filled in parallel.
 
-use std::mem::MaybeUninit;
-
+use super::Nullable;
+use super::sink::{Cursor, Sink};
 use crate::Result;
-use crate::runtime::{parallel, simd};
+use crate::runtime::{memory, parallel, simd};
 
-const NULL_BITS: u64 = 0x7FF8_0000_6E75_6C6C;
-
-/// A missing value. It is a NaN, so test for it before doing arithmetic.
-pub const NULL: f64 = f64::from_bits(NULL_BITS);
-
-#[inline(always)]
-pub fn is_null(value: f64) -> bool {
-    value.to_bits() == NULL_BITS
-}
-
-/// What a result must be when some of these inputs are null or not finite.
-#[inline(always)]
-pub fn filler(values: &[f64]) -> Option<f64> {
-    let (mut is_finite, mut is_undefined) = (true, false);
-    for &value in values {
-        is_finite &= value.is_finite();
-        is_undefined |= !value.is_finite() & !is_null(value);
-    }
-    if is_finite { None } else { Some(if is_undefined { f64::NAN } else { NULL }) }
+/// Values with an Arrow validity bitmap, which is absent if they are all present.
+pub struct Arrow<T> {
+    /// What a null holds is arbitrary.
+    pub values: Vec<T>,
+    /// A set bit marks a value that is present; the first is the least significant.
+    pub validity: Option<Vec<u8>>,
 }
 
 /// One column of a result.
-pub struct Output {
-    pub values: Vec<f64>,
+pub struct OutputColumn {
+    /// What users call it.
+    pub name: &'static str,
+    values: Vec<Nullable>,
     /// Noted while the values were in cache, to spare most columns a search for nulls.
-    pub is_finite: bool,
-}
-
-impl Output {
-    /// A bitmap of the values that `is_present`, least significant bit first; `None` if all are.
-    pub fn presence(&self, is_present: impl Fn(f64) -> bool) -> Option<Vec<u64>> {
-        if self.is_finite {
-            return None;
-        }
-        let mut words = vec![0; self.values.len().div_ceil(64)];
-        simd::dispatch(
-            #[inline(always)]
-            || {
-                for (word, values) in words.iter_mut().zip(self.values.chunks(64)) {
-                    *word = simd::mask(values, &is_present).to_le();
-                }
-            },
-        );
-        let present: usize = words.iter().map(|word| word.count_ones() as usize).sum();
-        (present < self.values.len()).then_some(words)
-    }
-}
-
-impl Output {
-    /// The values for an array, which has no nulls: each becomes an ordinary NaN.
-    pub fn into_floats(mut self) -> Vec<f64> {
-        if !self.is_finite {
-            forget_nulls(&mut self.values);
-        }
-        self.values
-    }
-}
-
-/// Turns whatever has the pattern of [`NULL`] into an ordinary NaN.
-#[inline(always)]
-pub(crate) fn forget_nulls(values: &mut [f64]) {
-    for value in values {
-        *value = if is_null(*value) { f64::NAN } else { *value };
-    }
-}
-
-pub type Table = Vec<Output>;
-
-/// The part of a column that one task has yet to write.
-struct Cursor<'a> {
-    rest: &'a mut [MaybeUninit<f64>],
     is_finite: bool,
 }
 
-impl Cursor<'_> {
-    #[inline(always)]
-    fn append(&mut self, values: &[f64]) {
-        let own = self.rest.split_off_mut(..values.len()).expect("a task writes only its rows");
-        // The rows after these are written next.
-        (0..values.len().min(HELD.1)).step_by(8).for_each(|row| simd::prefetch(self.rest, row));
-        let mut is_finite = true;
-        for (slot, &value) in own.iter_mut().zip(values) {
-            slot.write(value);
-            is_finite &= value.is_finite();
+impl OutputColumn {
+    /// A column of values that have been computed already.
+    pub fn new(name: &'static str, values: Vec<Nullable>) -> Self {
+        Self { name, values, is_finite: false }
+    }
+
+    /// Its values, from top to bottom.
+    pub fn values(&self) -> &[Nullable] {
+        &self.values
+    }
+
+    /// The values alone, for a caller that knows which are null.
+    pub fn into_values(self) -> Vec<f64> {
+        bytemuck::cast_vec(self.values)
+    }
+
+    /// The values for an array, which has no nulls: each becomes an ordinary NaN.
+    pub fn into_floats(mut self) -> Vec<f64> {
+        if !self.is_finite {
+            self.values.iter_mut().for_each(|value| *value = value.or_nan().into());
         }
-        self.is_finite &= is_finite;
+        self.into_values()
+    }
+
+    /// The values as Arrow stores floats.
+    pub fn into_arrow(self) -> Arrow<f64> {
+        let validity = self.bitmap(|value| !value.is_null());
+        Arrow { values: self.into_values(), validity }
+    }
+
+    /// The values as whole numbers of observations: rounded, and null where they are not finite.
+    pub fn into_counts(self) -> Result<Arrow<i64>> {
+        let validity = self.bitmap(Nullable::is_finite);
+        let mut values: Vec<i64> = bytemuck::cast_vec(self.values);
+        parallel::map(values.chunks_mut(parallel::grain(1)).collect(), |own| {
+            own.iter_mut().for_each(|bits| *bits = (f64::from_bits(*bits as u64) + 0.5) as i64);
+            Ok(())
+        })?;
+        Ok(Arrow { values, validity })
+    }
+
+    fn bitmap(&self, is_present: impl Fn(Nullable) -> bool) -> Option<Vec<u8>> {
+        if self.is_finite {
+            return None;
+        }
+        let mut bytes = vec![0; 8 * self.values.len().div_ceil(64)];
+        let present = simd::dispatch(
+            #[inline(always)]
+            || {
+                let mut present = 0;
+                for (out, values) in bytes.as_chunks_mut().0.iter_mut().zip(self.values.chunks(64))
+                {
+                    let word = simd::mask(values, &is_present);
+                    present += word.count_ones() as usize;
+                    *out = word.to_le_bytes();
+                }
+                present
+            },
+        );
+        (present < self.values.len()).then_some(bytes)
     }
 }
 
-/// The most values in a row that is pushed, and the rows held back at a time.
-const HELD: (usize, usize) = (9, 128);
-
-/// One task's rows of a table, written from top to bottom.
-pub struct Sink<'a> {
-    columns: Vec<Cursor<'a>>,
-    /// Rows wait here, since columns that are equally aligned compete for the same cache lines.
-    held: [[f64; HELD.1]; HELD.0],
-    waiting: usize,
-    scratch: Vec<f64>,
+/// Columns of one length.
+pub struct Table {
+    /// In the order that users see.
+    pub columns: Vec<OutputColumn>,
 }
 
-impl Sink<'_> {
-    /// Writes a row; values past the table's width are ignored.
-    #[inline(always)]
-    pub fn push<const N: usize>(&mut self, values: &[f64; N]) {
-        self.hold(self.waiting % HELD.1, values);
-        self.waiting += 1;
-        if self.waiting == HELD.1 {
-            self.flush();
-        }
+impl Table {
+    /// Builds the columns with these `names`. Each task comes with the number of rows it writes.
+    pub fn build<T: Send>(
+        names: &[&'static str],
+        tasks: Vec<(T, usize)>,
+        fill: impl Fn(T, &mut Sink) -> Result<()> + Sync,
+    ) -> Result<Self> {
+        let height = tasks.iter().map(|(_, rows)| rows).sum();
+        memory::require(height, names.len(), || format!("a result of {height} rows"))?;
+        let mut columns: Vec<_> = names.iter().map(|_| Vec::with_capacity(height)).collect();
+        let mut unwritten: Vec<_> = columns.iter_mut().map(Vec::spare_capacity_mut).collect();
+        let with_cursors = |(task, rows)| {
+            let cursors = unwritten.iter_mut().map(|column| Cursor {
+                rest: column.split_off_mut(..rows).expect("the tasks' rows add up"),
+                is_finite: true,
+            });
+            (task, cursors.collect())
+        };
+        let tasks = tasks.into_iter().map(with_cursors).collect();
+        let are_finite = parallel::map(tasks, |(task, cursors)| {
+            let mut sink = Sink::new(cursors);
+            fill(task, &mut sink)?;
+            let cursors = sink.finish();
+            assert!(cursors.iter().all(|own| own.rest.is_empty()), "a task writes all its rows");
+            Ok(cursors.iter().map(|own| own.is_finite).collect::<Vec<_>>())
+        })?;
+        let finish = |(index, mut values): (usize, Vec<Nullable>)| {
+            // SAFETY: the tasks' rows make up `height`, and every cursor has written all of its own.
+            unsafe { values.set_len(height) };
+            let is_finite = are_finite.iter().all(|task| task[index]);
+            OutputColumn { name: names[index], values, is_finite }
+        };
+        Ok(Self { columns: columns.into_iter().enumerate().map(finish).collect() })
     }
 
-    /// Pushes `row(0)` to `row(rows - 1)`, in a loop that can use SIMD.
-    #[inline(always)]
-    pub fn push_all<const N: usize>(&mut self, rows: usize, row: impl Fn(usize) -> [f64; N]) {
-        self.flush();
-        for own in parallel::pieces(0..rows, HELD.1) {
-            for offset in 0..own.len().min(HELD.1) {
-                self.hold(offset, &row(own.start + offset));
-            }
-            self.waiting = own.len();
-            self.flush();
-        }
+    /// The values of the column called `name`, which must exist.
+    pub fn values(&self, name: &str) -> &[Nullable] {
+        self.columns.iter().find(|own| own.name == name).expect("the column exists").values()
     }
 
-    #[inline(always)]
-    fn hold<const N: usize>(&mut self, row: usize, values: &[f64; N]) {
-        const { assert!(N <= HELD.0) };
-        for (column, &value) in self.held.iter_mut().zip(values) {
-            column[row] = value;
-        }
-    }
-
-    #[inline(always)]
-    fn flush(&mut self) {
-        if self.waiting > 0 {
-            let rows = std::mem::take(&mut self.waiting);
-            append(&mut self.columns, |column| &self.held[column][..rows]);
-        }
-    }
-
-    /// Writes rows that are given as a slice for each column.
-    #[inline(always)]
-    pub fn append<'b>(&mut self, column: impl Fn(usize) -> &'b [f64]) {
-        self.flush();
-        append(&mut self.columns, column);
-    }
-
-    /// Writes `rows` rows, a column at a time.
-    #[inline(always)]
-    pub fn extend(&mut self, rows: usize, mut fill: impl FnMut(usize, &mut [f64])) {
-        self.flush();
-        self.scratch.resize(rows, 0.0);
-        for (index, column) in self.columns.iter_mut().enumerate() {
-            fill(index, &mut self.scratch);
-            column.append(&self.scratch);
-        }
-    }
-
-    /// Writes `rows` rows that hold nothing but `value`.
-    pub fn repeat(&mut self, rows: usize, value: f64) {
-        self.extend(rows, |_, column| column.fill(value));
+    /// The column of a table that has just one.
+    pub fn into_column(mut self) -> OutputColumn {
+        self.columns.remove(0)
     }
 }
 
-#[inline(never)]
-fn append<'a>(cursors: &mut [Cursor], column: impl Fn(usize) -> &'a [f64]) {
-    simd::dispatch(
-        #[inline(always)]
-        || {
-            for (index, cursor) in cursors.iter_mut().enumerate() {
-                cursor.append(column(index));
-            }
-        },
-    );
-}
+#[cfg(test)]
+mod tests {
+    use super::*;
 
-/// Builds `width` columns. Each task comes with the number of rows that it writes.
-pub fn build<T: Send>(
-    width: usize,
-    tasks: Vec<(T, usize)>,
-    fill: impl Fn(T, &mut Sink) -> Result<()> + Sync,
-) -> Result<Table> {
-    let height = tasks.iter().map(|(_, rows)| rows).sum();
-    crate::runtime::memory::require(height, width, || format!("a result of {height} rows"))?;
-    let mut columns: Vec<Vec<f64>> = (0..width).map(|_| Vec::with_capacity(height)).collect();
-    let mut rest: Vec<_> = columns.iter_mut().map(Vec::spare_capacity_mut).collect();
-    let with_columns = |(task, rows)| {
-        let own = rest.iter_mut().map(|rest| rest.split_off_mut(..rows).expect("rows add up"));
-        (task, own.map(|rest| Cursor { rest, is_finite: true }).collect())
-    };
-    let flags = parallel::map(tasks.into_iter().map(with_columns).collect(), |(task, columns)| {
-        let held = [[0.0; HELD.1]; HELD.0];
-        let mut sink = Sink { columns, held, waiting: 0, scratch: Vec::new() };
-        fill(task, &mut sink)?;
-        sink.flush();
-        assert!(sink.columns.iter().all(|own| own.rest.is_empty()), "a task writes all its rows");
-        Ok(sink.columns.iter().map(|own| own.is_finite).collect::<Vec<_>>())
-    })?;
-    let finish = |(index, mut values): (usize, Vec<f64>)| {
-        // SAFETY: the tasks' rows make up `height`, and every cursor has written all of its own.
-        unsafe { values.set_len(height) };
-        Output { values, is_finite: flags.iter().all(|own| own[index]) }
-    };
-    Ok(columns.into_iter().enumerate().map(finish).collect())
+    #[test]
+    fn tasks_fill_their_own_rows_in_order() {
+        let value = |row: usize| (row % 97 != 3).then_some(row as f64 + 0.4);
+        let rows = 100_000;
+        let table = Table::build(&["a", "n"], parallel::tasks(rows, 200, 1), |rows, sink| {
+            let middle = rows.start + rows.len() / 2;
+            (rows.start..middle).for_each(|row| sink.push([value(row), Some(row as f64 + 0.6)]));
+            sink.push_all(rows.end - middle, |offset| {
+                [value(middle + offset).into(), ((middle + offset) as f64 + 0.6).into()]
+            });
+            Ok(())
+        });
+        let mut columns = table.unwrap().columns;
+        let counts = columns.pop().unwrap().into_counts().unwrap();
+        assert!(counts.validity.is_none() && counts.values.into_iter().eq(1..=rows as i64));
+        let Arrow { values, validity } = columns.remove(0).into_arrow();
+        let validity = validity.unwrap();
+        for row in 0..rows {
+            let is_present = validity[row / 8] >> (row % 8) & 1 == 1;
+            assert_eq!(is_present.then_some(values[row]), value(row));
+        }
+    }
 }
