@@ -4,15 +4,19 @@ use cdflib::special::internal::beta_rcomp;
 use cdflib::special::{beta_log, try_beta_inc};
 
 use super::quantile::{Local, POWER_LAW, log_concave_quantile, power_law};
-use super::{Distribution, Probability, Tails, fill};
-use crate::columns::table::NULL;
+use super::{Distribution, Probability, Shapes, Tails, fill, parameters};
 use crate::runtime::random::Rng;
 
+/// The density on 0 to 1 that is proportional to x^(`alpha` - 1) (1 - x)^(`beta` - 1).
 #[derive(Debug, Clone, Copy)]
 pub struct Beta {
+    /// The successes that it is worth.
     pub alpha: f64,
+    /// The failures.
     pub beta: f64,
 }
+
+parameters!(Beta { alpha: Positive, beta: Positive });
 
 impl Beta {
     /// A proportion and its complement, from its logit.
@@ -22,6 +26,7 @@ impl Beta {
         if logit > 0.0 { (large, small) } else { (small, large) }
     }
 
+    /// The tails at `x`, whose `complement` 1 - x is given so that it loses no digits.
     pub(super) fn tails_at(&self, x: f64, complement: f64) -> Tails {
         try_beta_inc(self.alpha, self.beta, x, complement)
             .map_or(Tails::NAN, |(below, above)| Tails::new(below, above))
@@ -59,6 +64,7 @@ impl Beta {
         beta_rcomp(self.alpha, self.beta, x, y)
     }
 
+    /// The logit of the quantile.
     pub(crate) fn logit_quantile(&self, probability: Probability) -> Option<f64> {
         // Abramowitz and Stegun 26.5.22.
         let (alpha, beta, z) = (self.alpha.max(1.0), self.beta.max(1.0), probability.deviate);
@@ -69,6 +75,7 @@ impl Beta {
         self.logit_quantile_from(probability.tails, start)
     }
 
+    /// The same, searching from `start`.
     pub(super) fn logit_quantile_from(&self, target: Tails, mut start: f64) -> Option<f64> {
         let Self { alpha, beta } = *self;
         if alpha.min(beta) < 2.0 {
@@ -87,15 +94,17 @@ impl Beta {
         log_concave_quantile(|logit| self.local(logit), target, start)
     }
 
-    pub fn mode(&self) -> f64 {
+    /// The highest point of the density, if there is a single one.
+    pub fn mode(&self) -> Option<f64> {
         match (self.alpha - 1.0, self.beta - 1.0) {
-            (a, b) if a > 0.0 && b > 0.0 => a / (a + b),
-            (a, b) if a < b && b >= 0.0 => 0.0,
-            (a, b) if a > b && a >= 0.0 => 1.0,
-            _ => NULL,
+            (a, b) if a > 0.0 && b > 0.0 => Some(a / (a + b)),
+            (a, b) if a < b && b >= 0.0 => Some(0.0),
+            (a, b) if a > b && a >= 0.0 => Some(1.0),
+            _ => None,
         }
     }
 
+    /// Fills `out` with independent draws.
     pub fn draw(&self, rng: &mut Rng, out: &mut [f64]) {
         fill(rand_distr::Beta::new(self.alpha, self.beta), rng, out, |x| x);
     }
@@ -103,14 +112,14 @@ impl Beta {
 
 impl Distribution for Beta {
     #[inline(always)]
-    fn mean(&self) -> f64 {
-        self.alpha / (self.alpha + self.beta)
+    fn mean(&self) -> Option<f64> {
+        Some(self.alpha / (self.alpha + self.beta))
     }
 
     #[inline(always)]
-    fn sd(&self) -> f64 {
+    fn sd(&self) -> Option<f64> {
         let total = self.alpha + self.beta;
-        (self.mean() * (self.beta / total) / (total + 1.0)).sqrt()
+        Some((self.alpha / total * (self.beta / total) / (total + 1.0)).sqrt())
     }
 
     fn tails(&self, x: f64) -> Tails {
@@ -119,18 +128,19 @@ impl Distribution for Beta {
     }
 
     fn density(&self, x: f64) -> f64 {
-        match x > 0.0 && x < 1.0 {
-            true => beta_rcomp(self.alpha, self.beta, x, 1.0 - x) / (x * (1.0 - x)),
-            false => 0.0,
+        if x > 0.0 && x < 1.0 {
+            beta_rcomp(self.alpha, self.beta, x, 1.0 - x) / (x * (1.0 - x))
+        } else {
+            0.0
         }
     }
 
     #[inline(always)]
-    fn shapes(&self) -> Option<[f64; 2]> {
-        Some([self.alpha, self.beta])
+    fn shapes(&self) -> Option<Shapes> {
+        Some(Shapes::Beta { alpha: self.alpha, beta: self.beta })
     }
 
-    fn standard_quantile(&self, probability: Probability) -> f64 {
-        self.logit_quantile(probability).map_or(NULL, |logit| Self::from_logit(logit).0)
+    fn standard_quantile(&self, probability: Probability) -> Option<f64> {
+        self.logit_quantile(probability).map(|logit| Self::from_logit(logit).0)
     }
 }

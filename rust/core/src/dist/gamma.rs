@@ -4,15 +4,19 @@ use cdflib::special::internal::rcomp;
 use cdflib::special::{gamma_log, try_gamma_inc};
 
 use super::quantile::{Local, POWER_LAW, log_concave_quantile, power_law};
-use super::{Distribution, Normal, Probability, Tails, fill};
-use crate::columns::table::NULL;
+use super::{Distribution, Normal, Probability, Shapes, Tails, fill, parameters};
 use crate::runtime::random::Rng;
 
+/// The density above 0 that is proportional to x^(`shape` - 1) exp(-`rate` x).
 #[derive(Debug, Clone, Copy)]
 pub struct Gamma {
+    /// The events that it is worth.
     pub shape: f64,
+    /// The exposure.
     pub rate: f64,
 }
+
+parameters!(Gamma { shape: Positive, rate: Positive });
 
 /// The tails at unit rate.
 pub(super) fn standard_tails(shape: f64, x: f64) -> Tails {
@@ -64,10 +68,12 @@ impl Gamma {
         log_concave_quantile(|log| self.local(log), probability.tails, start)
     }
 
-    pub fn mode(&self) -> f64 {
-        (self.shape - 1.0).max(0.0) / self.rate
+    /// The highest point of the density, if there is a single one.
+    pub fn mode(&self) -> Option<f64> {
+        Some((self.shape - 1.0).max(0.0) / self.rate)
     }
 
+    /// Fills `out` with independent draws.
     pub fn draw(&self, rng: &mut Rng, out: &mut [f64]) {
         fill(rand_distr::Gamma::new(self.shape, 1.0), rng, out, |x| self.rescale(x));
     }
@@ -75,13 +81,13 @@ impl Gamma {
 
 impl Distribution for Gamma {
     #[inline(always)]
-    fn mean(&self) -> f64 {
-        self.shape / self.rate
+    fn mean(&self) -> Option<f64> {
+        Some(self.shape / self.rate)
     }
 
     #[inline(always)]
-    fn sd(&self) -> f64 {
-        self.shape.sqrt() / self.rate
+    fn sd(&self) -> Option<f64> {
+        Some(self.shape.sqrt() / self.rate)
     }
 
     fn tails(&self, x: f64) -> Tails {
@@ -89,19 +95,20 @@ impl Distribution for Gamma {
     }
 
     fn density(&self, x: f64) -> f64 {
-        match x > 0.0 && (x * self.rate).is_finite() {
-            true => rcomp(self.shape, x * self.rate) / x,
-            false => 0.0,
+        if x > 0.0 && (x * self.rate).is_finite() {
+            rcomp(self.shape, x * self.rate) / x
+        } else {
+            0.0
         }
     }
 
     #[inline(always)]
-    fn shapes(&self) -> Option<[f64; 2]> {
-        Some([self.shape, -1.0])
+    fn shapes(&self) -> Option<Shapes> {
+        Some(Shapes::Gamma { shape: self.shape })
     }
 
-    fn standard_quantile(&self, probability: Probability) -> f64 {
-        self.log_quantile(probability).map_or(NULL, f64::exp)
+    fn standard_quantile(&self, probability: Probability) -> Option<f64> {
+        self.log_quantile(probability).map(f64::exp)
     }
 
     #[inline(always)]

@@ -4,28 +4,31 @@ use std::f64::consts::{FRAC_1_SQRT_2, FRAC_2_SQRT_PI};
 
 use cdflib::special::{cumnor, dinvnr};
 
-use super::{Distribution, Probability, Tails};
+use super::{Distribution, Probability, Shapes, Tails, parameters};
 use crate::runtime::random::{self, Rng};
 
-/// An `sd` of zero is a point mass.
+/// The density that is proportional to exp(-(x - `mean`)² / (2 `sd`²)).
 #[derive(Debug, Clone, Copy)]
 pub struct Normal {
+    /// The centre.
     pub mean: f64,
+    /// The standard deviation; zero is a point mass.
     pub sd: f64,
 }
 
+parameters!(Normal { mean: Real, sd: Positive });
+
 pub(super) fn standard_quantile(tails: Tails) -> f64 {
-    match tails.below == tails.above {
-        true => 0.0,
-        false => dinvnr(tails.below, tails.above),
-    }
+    if tails.below == tails.above { 0.0 } else { dinvnr(tails.below, tails.above) }
 }
 
 impl Normal {
-    pub fn mode(&self) -> f64 {
-        self.mean
+    /// The highest point of the density, if there is a single one.
+    pub fn mode(&self) -> Option<f64> {
+        Some(self.mean)
     }
 
+    /// Fills `out` with independent draws.
     pub fn draw(&self, rng: &mut Rng, out: &mut [f64]) {
         random::fill_normal(rng, out);
         out.iter_mut().for_each(|z| *z = self.rescale(*z));
@@ -34,13 +37,13 @@ impl Normal {
 
 impl Distribution for Normal {
     #[inline(always)]
-    fn mean(&self) -> f64 {
-        self.mean
+    fn mean(&self) -> Option<f64> {
+        Some(self.mean)
     }
 
     #[inline(always)]
-    fn sd(&self) -> f64 {
-        self.sd
+    fn sd(&self) -> Option<f64> {
+        Some(self.sd)
     }
 
     fn tails(&self, x: f64) -> Tails {
@@ -58,13 +61,13 @@ impl Distribution for Normal {
     }
 
     #[inline(always)]
-    fn shapes(&self) -> Option<[f64; 2]> {
+    fn shapes(&self) -> Option<Shapes> {
         None
     }
 
     #[inline(always)]
-    fn standard_quantile(&self, probability: Probability) -> f64 {
-        probability.deviate
+    fn standard_quantile(&self, probability: Probability) -> Option<f64> {
+        Some(probability.deviate)
     }
 
     #[inline(always)]

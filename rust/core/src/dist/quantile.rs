@@ -5,7 +5,9 @@ use crate::numeric::roots::{Bracket, MAX_STEPS};
 
 /// A distribution near one point.
 pub struct Local {
+    /// The probabilities on each side of it.
     pub tails: Tails,
+    /// The density there.
     pub density: f64,
     /// The first three derivatives of the log density.
     pub log_slopes: [f64; 3],
@@ -26,9 +28,10 @@ pub fn log_concave_quantile(
     let mut u = start;
     for _ in 0..MAX_STEPS {
         let Local { tails, density, log_slopes: [s0, s1, s2] } = local(u);
-        let (excess, hazard) = match lower {
-            true => ((tails.below / target.below).ln(), density / tails.below),
-            false => ((tails.above / target.above).ln(), -density / tails.above),
+        let (excess, hazard) = if lower {
+            ((tails.below / target.below).ln(), density / tails.below)
+        } else {
+            ((tails.above / target.above).ln(), -density / tails.above)
         };
         let newton = -excess / hazard;
         // The second to fourth derivatives of the log tail, each over the first.
