@@ -2,4 +2,7 @@
 
 pub mod conjugate;
 pub mod linear;
+mod parameter_column;
 pub mod pooling;
+
+pub use parameter_column::ParameterColumn;

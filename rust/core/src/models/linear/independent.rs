@@ -1,26 +1,26 @@
 //! The posterior when coefficients and noise are independent a priori.
 //!
-//! One rotation makes the prior and the data diagonal together. Given sigma² the factors are then
-//! independent Normals, and what remains is an integral over u = log(sigma² / unit), which the
+//! One rotation makes the prior and the data diagonal together. Given sigma² the latent
+//! variables are then independent Normals, and what remains is an integral over u = log(sigma² / unit), which the
 //! trapezoid rule does to rounding error. The density of u may have several modes.
 
-use super::posterior::{Forms, Status};
 use super::prior::Gaussian;
 use crate::dist::{Component, Mixture, Normal};
 use crate::numeric::grid::{Grid, NEGLIGIBLE};
 use crate::numeric::{dot, svd};
+use crate::posterior::{Forms, Status};
 
-/// What the data say about one factor, whose prior is standard Normal; both are in units of `unit`.
+/// What the data say about one latent variable, whose prior is standard Normal.
 #[derive(Clone, Copy)]
 pub struct Direction {
-    /// The data's precision for the factor, times sigma².
+    /// The data's precision for it, times sigma².
     information: f64,
     /// The signed residual along this direction at the prior mean.
     residual: f64,
 }
 
 impl Direction {
-    /// The factor's mean and variance given the noise `variance`, in units.
+    /// Its mean and variance given the noise `variance`, in units.
     #[inline(always)]
     pub fn given(self, variance: f64) -> (f64, f64) {
         let share = 1.0 / (variance + self.information);
@@ -28,8 +28,10 @@ impl Direction {
     }
 }
 
+/// A point of the trapezoid rule.
 #[derive(Clone, Copy)]
 pub struct Node {
+    /// log(sigma² / unit).
     pub u: f64,
     /// exp(u): sigma² in units.
     variance: f64,
@@ -37,12 +39,17 @@ pub struct Node {
     weight: f64,
 }
 
+/// One group's posterior of sigma², and of its latent variables given that.
 pub struct IndependentPosterior {
+    /// The prior's shape plus half the observations.
     pub shape: f64,
+    /// The variance in which all others are measured, so that none overflows.
     pub unit: f64,
+    /// One for each latent variable.
     pub directions: Vec<Direction>,
     /// The least-squares residual sum of squares.
     unexplained: f64,
+    /// The distance between nodes.
     pub step: f64,
     /// In descending order of u.
     pub nodes: Vec<Node>,
@@ -78,22 +85,16 @@ impl IndependentPosterior {
             rows.chunks_exact(2 * p).map(|row| (dot(&row[..p], row), row)).collect();
         rotated.sort_by(|a, b| b.0.total_cmp(&a.0));
         let rank = (0..p).filter(|&i| root[i * m + i] > 0.0).count();
-        let directions = rotated.iter().enumerate().map(|(factor, &(squares, row))| {
+        let directions = rotated.iter().enumerate().map(|(latent, &(squares, row))| {
             for term in 0..p {
-                (forms[term * m], forms[term * m + 1 + factor]) = (prior.mean[term], row[p + term]);
+                (forms[term * m], forms[term * m + 1 + latent]) = (prior.mean[term], row[p + term]);
             }
             // Past the rank, a row is rounding noise.
-            match factor < rank && squares != 0.0 {
-                true => {
-                    let residual = residuals
-                        .iter()
-                        .zip(row)
-                        .map(|(r, x)| r * (x / squares.sqrt()))
-                        .sum::<f64>();
-                    Direction { information: squares / unit, residual: residual / unit.sqrt() }
-                }
-                false => Direction { information: 0.0, residual: 0.0 },
+            if latent >= rank || squares == 0.0 {
+                return Direction { information: 0.0, residual: 0.0 };
             }
+            let along = residuals.iter().zip(row).map(|(own, x)| own * (x / squares.sqrt()));
+            Direction { information: squares / unit, residual: along.sum::<f64>() / unit.sqrt() }
         });
         let mut posterior = Self {
             shape,
@@ -110,6 +111,7 @@ impl IndependentPosterior {
         Ok(posterior)
     }
 
+    /// The log density of u, up to a constant.
     pub fn log_density(&self, u: f64) -> f64 {
         let variance = u.exp();
         let term = |d: &Direction| {
@@ -178,8 +180,8 @@ impl IndependentPosterior {
     fn weighted(&self, power: f64) -> impl Iterator<Item = (f64, f64)> {
         let geometric = -1.0 / ((power - self.shape) * self.step).exp_m1();
         let first = if self.has_open_tail { geometric } else { 1.0 };
-        let factors = std::iter::once(first).chain(std::iter::repeat(1.0));
-        self.nodes.iter().zip(factors).map(|(node, factor)| (node.weight * factor, node.variance))
+        let scales = std::iter::once(first).chain(std::iter::repeat(1.0));
+        self.nodes.iter().zip(scales).map(|(node, scale)| (node.weight * scale, node.variance))
     }
 
     /// The posterior mean of a function of sigma² that grows more slowly than any power.
@@ -189,15 +191,13 @@ impl IndependentPosterior {
 
     /// The mean of sigma².
     pub fn noise_mean(&self) -> f64 {
-        match self.shape > 1.0 {
-            true => {
-                self.unit
-                    * self.weighted(1.0).map(|(weight, variance)| weight * variance).sum::<f64>()
-            }
-            false => f64::INFINITY,
+        if self.shape <= 1.0 {
+            return f64::INFINITY;
         }
+        self.unit * self.weighted(1.0).map(|(weight, variance)| weight * variance).sum::<f64>()
     }
 
+    /// The sd of sigma².
     pub fn noise_sd(&self) -> f64 {
         if self.shape <= 2.0 {
             return f64::INFINITY;
@@ -217,6 +217,7 @@ impl IndependentPosterior {
         })
     }
 
+    /// As [`Law::marginal`](crate::posterior::Law::marginal).
     pub fn mixture<'a>(
         &self,
         form: &[f64],
@@ -239,13 +240,12 @@ impl IndependentPosterior {
         let between: f64 =
             components.iter().map(|part| part.weight * (part.normal.mean - mean).powi(2)).sum();
         let noise = if extra > 0.0 { extra * self.noise_mean() } else { 0.0 };
-        let mut mixture = Mixture { components, mean, sd: (within + between + noise).sqrt() };
-        if extra > 0.0 && self.shape <= 0.5 {
-            (mixture.mean, mixture.sd) = (crate::columns::table::NULL, crate::columns::table::NULL);
-        }
-        mixture
+        let has_moments = extra == 0.0 || self.shape > 0.5;
+        let sd = (within + between + noise).sqrt();
+        Mixture { components, mean: has_moments.then_some(mean), sd: has_moments.then_some(sd) }
     }
 
+    /// As [`Law::centre_and_leverage`](crate::posterior::Law::centre_and_leverage).
     pub fn centre_and_leverage(&self, form: &[f64]) -> (f64, f64) {
         self.weighted(0.0).fold((0.0, 0.0), |sums, (weight, variance)| {
             let (mean, spread) = self.given(form, variance);
@@ -253,6 +253,7 @@ impl IndependentPosterior {
         })
     }
 
+    /// The covariance given sigma², averaged, plus that of the means given sigma².
     pub fn covariance(&self, forms: Forms, out: &mut [f64]) {
         let p = forms.p;
         let centres: Vec<f64> =
@@ -271,7 +272,7 @@ impl IndependentPosterior {
         for (index, value) in out.iter_mut().enumerate() {
             let (a, b) = (forms.coefficient(index / p), forms.coefficient(index % p));
             *value +=
-                (0..p).map(|factor| a[1 + factor] * b[1 + factor] * shares[factor]).sum::<f64>();
+                (0..p).map(|latent| a[1 + latent] * b[1 + latent] * shares[latent]).sum::<f64>();
         }
     }
 

@@ -1,99 +1,105 @@
-//! The Normal linear model: posteriors from [`Stats`], and every answer drawn from them.
+//! The Normal linear model, solved from its sufficient [`Stats`].
 
-mod aliases;
 mod criteria;
+mod g_prior;
 mod independent;
-mod new_rows;
-mod noise;
-mod posterior;
-mod predict;
+mod independent_noise;
+mod law;
 mod prior;
-mod sampler;
-mod simulate;
+mod prior_by_group;
 mod solver;
-mod sparse_forms;
-mod summary;
 
-pub use new_rows::NewRows;
-pub use posterior::Status;
-pub use predict::Prediction;
-pub use prior::{Gaussian, Prior};
-pub use summary::Question;
+pub use g_prior::{GPrior, GPriorSettings, Strength};
+pub use law::LinearLaw;
+pub use prior::{Gaussian, Prior, PriorKind, PriorValues};
+pub use prior_by_group::{VaryingValue, summaries_under_varying_prior};
 
-use std::ops::Range;
-
-use solver::Solver;
-
-use crate::columns::table::{self, Sink, Table};
-use crate::runtime::parallel;
-use crate::runtime::simd::unrolled;
+use crate::design::Layout;
+use crate::posterior::{Detail, Likelihood, Model, Solver};
+use crate::runtime::random::{self, Rng};
 use crate::stats::Stats;
 use crate::{Error, Result};
+use solver::LinearSolver;
 
 /// A posterior for each group. None is stored: solving one costs about as much as fetching it.
 #[derive(Clone, Copy)]
-pub struct Model<'a> {
+pub struct LinearModel<'a> {
     stats: &'a Stats,
     prior: &'a Prior,
 }
 
-impl<'a> Model<'a> {
+impl<'a> LinearModel<'a> {
+    /// The prior must have as many terms as the statistics.
     pub fn new(stats: &'a Stats, prior: &'a Prior) -> Result<Self> {
-        match prior.terms().is_none_or(|terms| terms == stats.layout().terms) {
-            true => Ok(Self { stats, prior }),
-            false => Err(Error::Size("the prior and the model differ in their number of terms")),
+        if prior.terms().is_some_and(|terms| terms != stats.layout().terms) {
+            return Err(Error::Size("the prior and the model differ in their number of terms"));
         }
+        Ok(Self { stats, prior })
+    }
+}
+
+impl Model for LinearModel<'_> {
+    type Law = LinearLaw;
+    type Likelihood = NormalLikelihood;
+
+    fn layout(&self) -> Layout {
+        self.stats.layout()
     }
 
-    pub fn terms(&self) -> usize {
-        self.stats.layout().terms
+    fn groups(&self) -> usize {
+        self.stats.groups()
     }
 
-    /// Each group's status.
-    pub fn statuses(&self) -> Result<Vec<Status>> {
-        let tasks = parallel::pieces(0..self.stats.groups(), parallel::grain(self.cost()));
-        let parts = parallel::map(tasks.collect(), |groups| {
-            let mut solver = self.solver();
-            solver.skip_forms();
-            let p = self.terms();
-            Ok(unrolled!(p in [1 2] => {
-                groups.map(|index| solver.solve(p, self.stats.group(index)).status).collect::<Vec<_>>()
-            }))
-        })?;
-        Ok(parts.concat())
+    #[inline(always)]
+    fn observations(&self, group: usize) -> f64 {
+        self.stats.group(group).n
     }
 
-    /// The terms that one group has no estimate of.
-    pub fn inestimable_terms(&self, group: usize) -> Vec<usize> {
-        let (p, mut solver) = (self.terms(), self.solver());
-        let posterior = solver.solve(p, self.stats.group(group));
-        (0..p).filter(|&term| posterior.filler_for_term(solver.forms(p), term).is_some()).collect()
-    }
-
-    fn solver(&self) -> Solver<'a> {
-        Solver::new(self.stats.layout(), self.prior)
-    }
-
-    /// A rough cost of solving one group, in nanoseconds.
     fn cost(&self) -> usize {
-        let p = self.terms();
+        let p = self.layout().terms;
         match self.prior {
             Prior::Independent { .. } => 10_000 * p + 10 * p.pow(3),
             _ => 20 + 10 * p * p + p.pow(3),
         }
     }
 
-    /// A table with `rows_each` rows for each group.
-    fn table(
-        &self,
-        width: usize,
-        rows_each: usize,
-        fill: impl Fn(Range<usize>, &mut Solver, &mut Sink) + Sync,
-    ) -> Result<Table> {
-        let tasks = parallel::tasks(self.stats.groups(), self.cost() + 20 * rows_each, rows_each);
-        table::build(width, tasks, |groups, sink| {
-            fill(groups, &mut self.solver(), sink);
-            Ok(())
-        })
+    fn has_unknown_noise(&self) -> bool {
+        !matches!(self.prior, Prior::KnownNoise { .. })
+    }
+
+    fn is_spherical(&self) -> bool {
+        !matches!(self.prior, Prior::Independent { .. })
+    }
+
+    fn may_have_aliases(&self) -> bool {
+        matches!(self.prior, Prior::Flat)
+    }
+
+    fn solver(&self, detail: Detail) -> impl Solver<Law = LinearLaw> {
+        LinearSolver::new(self.stats, self.prior, detail)
+    }
+}
+
+/// y ~ N(linear predictor, sigma² / precision).
+pub struct NormalLikelihood;
+
+impl Likelihood for NormalLikelihood {
+    #[inline(always)]
+    fn residual(response: f64, fitted: f64) -> f64 {
+        response - fitted
+    }
+
+    #[inline(always)]
+    fn draw(
+        parameters: impl Iterator<Item = (f64, f64)>,
+        precision: f64,
+        rng: &mut Rng,
+        out: &mut [f64],
+    ) {
+        random::fill_normal(rng, out);
+        let scale = 1.0 / precision.sqrt();
+        for (value, (predictor, sigma)) in out.iter_mut().zip(parameters) {
+            *value = predictor + sigma * scale * *value;
+        }
     }
 }

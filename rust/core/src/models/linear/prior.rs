@@ -1,5 +1,7 @@
 //! Priors for the coefficients and the noise. A Gamma is always on the precision 1 / sigma².
 
+use std::collections::HashMap;
+
 use crate::numeric::factor;
 use crate::{Error, Result};
 
@@ -9,7 +11,7 @@ pub struct Gaussian {
     pub(super) mean: Vec<f64>,
     /// Row-major upper triangular R, with R'R the covariance.
     pub(super) root: Vec<f64>,
-    /// The factor of imaginary rows that carry the same information as this prior.
+    /// The triangle of imaginary rows that carry the same information as this prior.
     pub(super) rows: Vec<f64>,
     pub(super) log_determinant: f64,
 }
@@ -49,30 +51,85 @@ impl Gaussian {
     }
 }
 
+/// A prior for the coefficients and the noise of a linear model.
 #[derive(Debug, Clone)]
+#[expect(missing_docs, reason = "the variants say what their fields are")]
 pub enum Prior {
     /// p(coefficients, sigma²) ∝ 1 / sigma².
     Flat,
-    KnownNoise {
-        coefficients: Gaussian,
-        sigma: f64,
-    },
-    /// The coefficients' covariance is scaled by sigma².
-    Conjugate {
-        coefficients: Gaussian,
-        shape: f64,
-        rate: f64,
-    },
-    Independent {
-        coefficients: Gaussian,
-        shape: f64,
-        rate: f64,
-    },
-    KnownCoefficients {
-        coefficients: Vec<f64>,
-        shape: f64,
-        rate: f64,
-    },
+    /// Normal coefficients, and a known noise sd.
+    KnownNoise { coefficients: Gaussian, sigma: f64 },
+    /// 1 / sigma² ~ Gamma(shape, rate), and Normal coefficients whose covariance sigma² scales.
+    Conjugate { coefficients: Gaussian, shape: f64, rate: f64 },
+    /// The same, but the coefficients do not depend on sigma².
+    Independent { coefficients: Gaussian, shape: f64, rate: f64 },
+    /// 1 / sigma² ~ Gamma(shape, rate), and nothing else is unknown.
+    KnownCoefficients { coefficients: Vec<f64>, shape: f64, rate: f64 },
+}
+
+/// Which variant of [`Prior`] to build.
+#[derive(Debug, Clone, Copy)]
+#[expect(missing_docs, reason = "they are those of Prior")]
+pub enum PriorKind {
+    Flat,
+    KnownNoise,
+    Conjugate,
+    Independent,
+    KnownCoefficients,
+}
+
+/// A prior as users give it.
+#[derive(Debug, Clone)]
+pub struct PriorValues {
+    /// Which prior it is.
+    pub kind: PriorKind,
+    /// Each parameter by name: one value, one for each term, or a row-major matrix.
+    pub values: HashMap<String, Vec<f64>>,
+}
+
+impl PriorValues {
+    /// Prepares the prior for any number of updates.
+    pub fn build(&self) -> Result<Prior> {
+        let (shape, rate) = (self.one("shape"), self.one("rate"));
+        Ok(match self.kind {
+            PriorKind::Flat => Prior::Flat,
+            PriorKind::KnownNoise => {
+                Prior::KnownNoise { coefficients: self.gaussian()?, sigma: self.one("sigma") }
+            }
+            PriorKind::Conjugate => {
+                Prior::Conjugate { coefficients: self.gaussian()?, shape, rate }
+            }
+            PriorKind::Independent => {
+                Prior::Independent { coefficients: self.gaussian()?, shape, rate }
+            }
+            PriorKind::KnownCoefficients => Prior::KnownCoefficients {
+                coefficients: self.all("coefficients").into(),
+                shape,
+                rate,
+            },
+        })
+    }
+
+    fn all(&self, name: &str) -> &[f64] {
+        self.values.get(name).map_or(&[], Vec::as_slice)
+    }
+
+    fn one(&self, name: &str) -> f64 {
+        self.all(name).first().copied().unwrap_or(f64::NAN)
+    }
+
+    /// From `mean`, and one of `cov`, `sd` and `n0`.
+    fn gaussian(&self) -> Result<Gaussian> {
+        let mean = self.all("mean").to_vec();
+        let mut covariance = self.all("cov").to_vec();
+        let from_sds = self.all("sd").iter().map(|sd| sd * sd);
+        let from_weights = self.all("n0").iter().map(|n0| n0.recip());
+        for (term, variance) in from_sds.chain(from_weights).enumerate() {
+            covariance.resize(mean.len().pow(2), 0.0);
+            covariance[term * (mean.len() + 1)] = variance;
+        }
+        Gaussian::new(mean, &covariance)
+    }
 }
 
 impl Prior {

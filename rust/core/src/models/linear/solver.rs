@@ -1,15 +1,19 @@
 //! The update: the prior's imaginary rows join the data's, and back-substitution does the rest.
 
-use super::aliases::Aliases;
+use super::criteria::CriteriaScratch;
 use super::independent::IndependentPosterior;
-use super::posterior::{Forms, Noise, Posterior, Status};
+use super::law::{LinearLaw, Noise};
 use super::prior::{Gaussian, Prior};
-use crate::columns::table::NULL;
+use crate::columns::Missing;
 use crate::design::Layout;
 use crate::dist::InverseGamma;
 use crate::numeric::{DoubleDouble, Real, factor};
-use crate::runtime::cancel;
-use crate::stats::Group;
+use crate::posterior::{Aliases, Criteria, Detail, Forms, Solution, Solver, Status};
+use crate::runtime::{cancel, simd};
+use crate::stats::{Group, Stats};
+
+/// One group's posterior under the linear model.
+pub type Posterior = Solution<LinearLaw>;
 
 /// A term is collinear, or the response fitted exactly, when what is left of it is this small beside
 /// the spread that cancelled...
@@ -22,60 +26,91 @@ const WIDE: usize = 16;
 
 /// Buffers in one precision.
 struct Workspace<T> {
-    factor: Vec<T>,
+    triangle: Vec<T>,
     column: Vec<T>,
 }
 
 impl<T: Real> Workspace<T> {
     fn new(m: usize) -> Self {
-        Self { factor: vec![T::default(); factor::size(m)], column: vec![T::default(); m] }
+        Self { triangle: vec![T::default(); factor::size(m)], column: vec![T::default(); m] }
     }
 }
 
 /// Solves group after group without allocating.
-pub struct Solver<'a> {
+pub struct LinearSolver<'a> {
+    stats: &'a Stats,
     update: Update<'a>,
     fast: Workspace<f64>,
     precise: Workspace<DoubleDouble>,
+    /// Made when criteria are first asked for.
+    criteria_scratch: Option<Box<CriteriaScratch>>,
 }
 
+/// The part of a solver that both precisions share.
 struct Update<'a> {
     layout: Layout,
     prior: &'a Prior,
     needs_forms: bool,
     forms: Vec<f64>,
+    /// The origin about which a proper prior is stated.
     zeros: Vec<f64>,
-    scratch: Vec<f64>,
+    /// For each column, the sum of squares that rounding alone could leave of it.
+    rounding: Vec<f64>,
 }
 
-impl<'a> Solver<'a> {
-    pub fn new(layout: Layout, prior: &'a Prior) -> Self {
-        let m = layout.width();
-        let forms = vec![0.0; Forms::size(layout.terms)];
-        let update = Update {
-            layout,
-            prior,
-            needs_forms: true,
-            forms,
-            zeros: vec![0.0; m],
-            scratch: vec![0.0; m],
-        };
-        Self { update, fast: Workspace::new(m), precise: Workspace::new(m) }
-    }
+impl Solver for LinearSolver<'_> {
+    type Law = LinearLaw;
 
-    /// From now on only the status and the noise are wanted, and [`Self::forms`] means nothing.
-    pub fn skip_forms(&mut self) {
-        self.update.needs_forms = false;
-    }
-
-    /// The forms of the group last solved. `p` is passed so that a constant can unroll the loops.
     #[inline(always)]
-    pub fn forms(&self, p: usize) -> Forms<'_> {
+    fn solve(&mut self, p: usize, group: usize) -> Posterior {
+        self.solve_group(p, self.stats.group(group))
+    }
+
+    #[inline(always)]
+    fn forms(&self, p: usize) -> Forms<'_> {
         Forms { p, values: &self.update.forms[..Forms::size(p)] }
     }
 
     #[inline(always)]
-    pub fn solve(&mut self, p: usize, group: Group) -> Posterior {
+    fn criteria(&mut self, p: usize, group: usize) -> Result<Criteria, Missing> {
+        let group = self.stats.group(group);
+        let posterior = self.solve_group(p, group);
+        if let Some(missing) = posterior.missing_noise() {
+            return Err(missing);
+        }
+        let mut scratch = self.criteria_scratch.take().unwrap_or_else(|| CriteriaScratch::new(p));
+        let criteria = scratch.criteria(self, p, group, &posterior);
+        self.criteria_scratch = Some(scratch);
+        Ok(criteria)
+    }
+}
+
+impl<'a> LinearSolver<'a> {
+    pub fn new(stats: &'a Stats, prior: &'a Prior, detail: Detail) -> Self {
+        let layout = stats.layout();
+        let m = layout.width();
+        let needs_forms = match detail {
+            Detail::Forms => true,
+            Detail::Noise => false,
+            Detail::Criteria => !matches!(prior, Prior::Flat),
+        };
+        let forms = vec![0.0; Forms::size(layout.terms)];
+        let (zeros, rounding) = (vec![0.0; m], vec![0.0; m]);
+        Self {
+            stats,
+            update: Update { layout, prior, needs_forms, forms, zeros, rounding },
+            fast: Workspace::new(m),
+            precise: Workspace::new(m),
+            criteria_scratch: None,
+        }
+    }
+
+    pub fn prior(&self) -> &'a Prior {
+        self.update.prior
+    }
+
+    #[inline(always)]
+    fn solve_group(&mut self, p: usize, group: Group) -> Posterior {
         match group.low {
             None if p < WIDE => self.update.run(p, group, &mut self.fast),
             _ => self.solve_with_simd(group),
@@ -85,7 +120,7 @@ impl<'a> Solver<'a> {
     #[inline(never)]
     fn solve_with_simd(&mut self, group: Group) -> Posterior {
         let p = self.update.layout.terms;
-        crate::runtime::simd::dispatch(
+        simd::dispatch(
             #[inline(always)]
             || match group.low {
                 None => self.update.run(p, group, &mut self.fast),
@@ -98,15 +133,15 @@ impl<'a> Solver<'a> {
     pub fn log_precision(&self, group: Group) -> f64 {
         let p = self.update.layout.terms;
         match group.low {
-            None => factor::log_determinant(p + 1, &self.fast.factor, p),
-            Some(_) => factor::log_determinant(p + 1, &self.precise.factor, p),
+            None => factor::log_determinant(p + 1, &self.fast.triangle, p),
+            Some(_) => factor::log_determinant(p + 1, &self.precise.triangle, p),
         }
     }
 }
 
 #[inline(always)]
 fn solved(noise: Noise, residual_variance: f64) -> Posterior {
-    Posterior { status: Status::Ok, noise, residual_variance, aliases: None }
+    Posterior { status: Status::Ok, law: LinearLaw { noise, residual_variance }, aliases: None }
 }
 
 #[inline(always)]
@@ -118,9 +153,10 @@ fn failed(status: Status) -> Posterior {
 #[inline(always)]
 fn conjugate(shape: f64, rate: f64, misfit: f64, freedom: f64) -> Posterior {
     let noise = InverseGamma { shape: shape + 0.5 * freedom, rate: rate + 0.5 * misfit };
-    match noise.rate > 0.0 {
-        true => solved(Noise::Conjugate(noise), misfit / freedom),
-        false => Posterior { status: Status::ExactFit, ..solved(Noise::Improper, NULL) },
+    if noise.rate > 0.0 {
+        solved(Noise::Conjugate(noise), misfit / freedom)
+    } else {
+        Posterior { status: Status::ExactFit, ..solved(Noise::Improper, f64::NAN) }
     }
 }
 
@@ -132,11 +168,11 @@ struct Explained {
     is_exact: bool,
 }
 
-/// Takes the collinear term `j` out of a factor, given its inverse `column`, which is overwritten.
+/// Takes the collinear term `j` out of a triangle, given its inverse `column`, which is overwritten.
 #[cold]
 fn remove_term<T: Real>(
     m: usize,
-    packed: &mut [T],
+    triangle: &mut [T],
     j: usize,
     column: &mut [T],
     threshold: f64,
@@ -146,11 +182,11 @@ fn remove_term<T: Real>(
     let scale = 1.0 / threshold.max(1e-300).sqrt();
     aliases.push(column[..=j].iter().map(|entry| scale * entry.high()));
     // A pivot of rounding noise has taken a real share of the later columns, which they get back.
-    let own = &mut packed[factor::row(m, j)];
+    let own = &mut triangle[factor::row(m, j)];
     let pivot = own[0];
     column[j..m].copy_from_slice(own);
     own.fill(T::default());
-    factor::add_row(m, packed, j + 1, column, pivot);
+    factor::add_row(m, triangle, j + 1, column, pivot);
 }
 
 impl Update<'_> {
@@ -158,7 +194,8 @@ impl Update<'_> {
     fn run<T: Real>(&mut self, p: usize, group: Group, work: &mut Workspace<T>) -> Posterior {
         let (m, n) = (p + 1, group.n);
         if let Some(column) = group.undefined_column(m) {
-            let has_zero_sigma = group.log_weights == f64::INFINITY && n.is_finite();
+            let is_known = matches!(self.prior, Prior::KnownNoise { .. });
+            let has_zero_sigma = is_known && group.log_weights == f64::INFINITY && n.is_finite();
             return failed(if has_zero_sigma {
                 Status::ZeroSigma
             } else {
@@ -168,20 +205,21 @@ impl Update<'_> {
         if cancel::is_requested_at_width(p) {
             return failed(Status::NotConverged);
         }
-        let (packed, column) = (&mut work.factor[..factor::size(m)], &mut work.column[..m]);
+        let (triangle, column) = (&mut work.triangle[..factor::size(m)], &mut work.column[..m]);
         // A proper prior is stated about zero; only the flat one can stay at the data's origin.
         let is_flat = matches!(self.prior, Prior::Flat);
-        group.load(if is_flat { &group.origin[..p] } else { &self.zeros[..p] }, packed);
+        group.load(if is_flat { &group.origin[..p] } else { &self.zeros[..p] }, triangle);
         match self.prior {
             Prior::Flat if n == 0.0 => failed(Status::NoRows),
             Prior::Flat if n <= 1.0 => failed(Status::TooFewRows),
             Prior::Flat => {
-                let found = self.substitute(p, packed, column, Some(&group.origin[..p]));
+                let found = self.substitute(p, triangle, column, Some(&group.origin[..p]));
                 let rank = p - found.aliases.as_ref().map_or(0, |aliases| aliases.count());
                 if n <= rank as f64 {
                     return failed(Status::TooFewRows);
                 }
-                let misfit = if found.is_exact { 0.0 } else { packed[factor::size(m) - 1].high() };
+                let misfit =
+                    if found.is_exact { 0.0 } else { triangle[factor::size(m) - 1].high() };
                 let mut posterior = conjugate(0.0, 0.0, misfit, n - rank as f64);
                 if let Some(aliases) = found.aliases {
                     posterior.status = Status::Collinear(aliases.first_term());
@@ -191,26 +229,26 @@ impl Update<'_> {
             }
             Prior::KnownNoise { coefficients, sigma } => {
                 for position in (0..m).map(|i| factor::diagonal(m, i)) {
-                    packed[position] = packed[position] / T::from(sigma * sigma);
+                    triangle[position] = triangle[position] / T::from(sigma * sigma);
                 }
-                let misfit = self.add_prior(p, coefficients, packed, column);
+                let misfit = self.add_prior(p, coefficients, triangle, column);
                 solved(Noise::Known { sigma: *sigma }, sigma * sigma * misfit / n)
             }
             Prior::Conjugate { coefficients, shape, rate } => {
-                conjugate(*shape, *rate, self.add_prior(p, coefficients, packed, column), n)
+                conjugate(*shape, *rate, self.add_prior(p, coefficients, triangle, column), n)
             }
             Prior::KnownCoefficients { coefficients, shape, rate } => {
-                crate::runtime::simd::convert(coefficients, column, T::from);
+                simd::convert(coefficients, column, T::from);
                 coefficients
                     .iter()
                     .enumerate()
                     .for_each(|(term, &value)| self.forms[term * m] = value);
                 self.forms[p * m] = coefficients[0];
-                conjugate(*shape, *rate, factor::residual_squares(m, packed, column), n)
+                conjugate(*shape, *rate, factor::residual_squares(m, triangle, column), n)
             }
             Prior::Independent { coefficients, shape, rate } => {
                 let mut root = vec![0.0; m * m];
-                factor::root(m, packed, &mut root);
+                factor::root(m, triangle, &mut root);
                 let posterior = IndependentPosterior::new(
                     coefficients,
                     (*shape, *rate),
@@ -236,14 +274,14 @@ impl Update<'_> {
         &mut self,
         p: usize,
         prior: &Gaussian,
-        packed: &mut [T],
+        triangle: &mut [T],
         column: &mut [T],
     ) -> f64 {
-        factor::add_factor(p + 1, packed, &prior.rows, column);
+        factor::add_factor(p + 1, triangle, &prior.rows, column);
         if self.needs_forms {
-            self.substitute(p, packed, column, None);
+            self.substitute(p, triangle, column, None);
         }
-        packed[factor::size(p + 1) - 1].high()
+        triangle[factor::size(p + 1) - 1].high()
     }
 
     /// Fills the forms. Given the `origin` of a flat fit, it also finds the columns to set aside.
@@ -251,32 +289,33 @@ impl Update<'_> {
     fn substitute<T: Real>(
         &mut self,
         p: usize,
-        packed: &mut [T],
+        triangle: &mut [T],
         column: &mut [T],
         origin: Option<&[f64]>,
     ) -> Explained {
         let m = p + 1;
-        let (forms, noise) = (&mut self.forms[..Forms::size(p)], &mut self.scratch[..m]);
+        let (forms, rounding) = (&mut self.forms[..Forms::size(p)], &mut self.rounding[..m]);
         if let Some(origin) = origin {
-            factor::column_squares(m, packed, noise);
-            noise[0] *= COLLINEAR_SPREAD.powi(2);
+            factor::column_squares(m, triangle, rounding);
+            rounding[0] *= COLLINEAR_SPREAD.powi(2);
             for j in 1..m {
-                let size = COLLINEAR_SIZE * (origin[j - 1] + packed[j].high());
-                noise[j] = COLLINEAR_SPREAD.powi(2) * noise[j] + packed[0].high() * size * size;
+                let size = COLLINEAR_SIZE * (origin[j - 1] + triangle[j].high());
+                rounding[j] =
+                    COLLINEAR_SPREAD.powi(2) * rounding[j] + triangle[0].high() * size * size;
             }
             forms[m * m + 1..].copy_from_slice(&origin[..p - 1]);
         }
         let mut explained = Explained::default();
         for j in 0..m {
-            factor::inverse_column(m, packed, j, column);
-            let pivot = packed[factor::diagonal(m, j)].high();
+            factor::inverse_column(m, triangle, j, column);
+            let pivot = triangle[factor::diagonal(m, j)].high();
             if origin.is_some() {
-                let threshold = factor::cancelled(&column[..=j], noise);
+                let threshold = factor::cancelled(&column[..=j], rounding);
                 if j == p {
                     explained.is_exact = pivot <= threshold;
                 } else if pivot <= threshold {
                     let aliases = explained.aliases.get_or_insert_default();
-                    remove_term(m, packed, j, column, threshold, aliases);
+                    remove_term(m, triangle, j, column, threshold, aliases);
                     (0..m).for_each(|form| forms[form * m + j + 1] = 0.0);
                     continue;
                 }
@@ -284,7 +323,8 @@ impl Update<'_> {
             if !self.needs_forms {
                 continue;
             }
-            // The response's column gives the locations, and each other one a factor's loadings.
+            // The response's column gives the locations, and each other one the loadings of
+            // a latent variable.
             let (slot, scale) = if j == p { (0, -1.0) } else { (j + 1, 1.0 / pivot.sqrt()) };
             let mut at_origin = column[0];
             let mut first = column[0];

@@ -6,9 +6,10 @@
 use super::{refuse, require_groups};
 use crate::Result;
 use crate::keys::Member;
-use crate::models::linear::{Model, Prior, Status};
+use crate::models::linear::{LinearModel, Prior};
 use crate::numeric::minimise::{Evaluation, Reached, bfgs};
 use crate::numeric::{add_scaled, dot, factor};
+use crate::posterior::{Detail, Model, Solver, Status};
 use crate::runtime::parallel;
 use crate::runtime::simd::unrolled;
 use crate::stats::Stats;
@@ -186,7 +187,9 @@ pub fn learn_normal(stats: &Stats, sigma: Option<f64>) -> Result<LearnedNormal> 
         .collect();
     require_groups(members.len())?;
     let pool = Stats::combine(&[stats], &members, &[0, members.len()])?;
-    if !matches!(Model::new(&pool, &Prior::Flat)?.statuses()?[0], Status::Ok | Status::ExactFit) {
+    let model = LinearModel::new(&pool, &Prior::Flat)?;
+    let status = model.solver(Detail::Noise).solve(pool.layout().terms, 0).status;
+    if !matches!(status, Status::Ok | Status::ExactFit) {
         return refuse(
             "the terms are collinear, or outnumber the rows, even with all groups pooled",
         );

@@ -1,0 +1,190 @@
+//! The posterior of the noise, which also sets the distribution of the latent variables.
+
+use super::independent::IndependentPosterior;
+use super::independent_noise::Envelope;
+use crate::columns::Missing;
+use crate::dist::{
+    Component, Distribution, Gamma, InverseGamma, Marginal, Normal, QuantileCache, StudentT,
+    Summary,
+};
+use crate::numeric::{dot, length, squares};
+use crate::posterior::{FormMarginal, Forms, LatentSampler, Law};
+use crate::runtime::random::{self, Rng};
+
+/// The posterior of sigma², and of the latent variables given it.
+pub enum Noise {
+    /// They are standard Normal.
+    Known { sigma: f64 },
+    /// They are Normal with variance sigma².
+    Conjugate(InverseGamma),
+    /// They are Normal, each with a mean and variance that depend on sigma².
+    Independent(Box<IndependentPosterior>),
+    /// The fit is exact, so sigma² has no proper posterior.
+    Improper,
+}
+
+/// One group's [`Law`] under the linear model.
+pub struct LinearLaw {
+    pub(super) noise: Noise,
+    pub(super) residual_variance: f64,
+}
+
+impl Law for LinearLaw {
+    #[inline(always)]
+    fn is_proper(&self) -> bool {
+        !matches!(self.noise, Noise::Improper)
+    }
+
+    #[inline(always)]
+    fn marginal<'a>(
+        &self,
+        form: &[f64],
+        extra: f64,
+        components: &'a mut Vec<Component>,
+    ) -> FormMarginal<'a> {
+        let location = form[0];
+        let spread = |noise: f64| {
+            let own = length(&form[1..]);
+            if extra == 0.0 { own } else { length(&[own, (noise * extra).sqrt()]) }
+        };
+        match &self.noise {
+            Noise::Known { sigma } => {
+                let normal = Normal { mean: location, sd: spread(sigma * sigma) };
+                FormMarginal::Simple(Marginal::Normal(normal))
+            }
+            Noise::Conjugate(InverseGamma { shape, rate }) => {
+                let scale = (rate / shape).sqrt() * spread(1.0);
+                let student = StudentT { df: 2.0 * shape, location, scale };
+                FormMarginal::Simple(Marginal::StudentT(student))
+            }
+            Noise::Independent(posterior) => {
+                FormMarginal::Mixture(posterior.mixture(form, extra, components))
+            }
+            Noise::Improper => FormMarginal::Estimate(location),
+        }
+    }
+
+    #[inline(always)]
+    fn spherical_noise(&self) -> Option<f64> {
+        match self.noise {
+            Noise::Known { sigma } => Some(sigma * sigma),
+            Noise::Conjugate(_) | Noise::Improper => Some(1.0),
+            Noise::Independent(_) => None,
+        }
+    }
+
+    #[inline(always)]
+    fn unit_marginal(&self, _with_noise: bool) -> Option<Marginal> {
+        self.spherical_noise()?;
+        match self.marginal(&[0.0, 1.0], 0.0, &mut Vec::new()) {
+            FormMarginal::Simple(marginal) => Some(marginal),
+            _ => None,
+        }
+    }
+
+    #[inline(always)]
+    fn centre_and_leverage(&self, form: &[f64]) -> (f64, f64) {
+        match &self.noise {
+            Noise::Known { sigma } => (form[0], (length(&form[1..]) / sigma).powi(2)),
+            Noise::Conjugate(_) | Noise::Improper => (form[0], squares(&form[1..])),
+            Noise::Independent(posterior) => posterior.centre_and_leverage(form),
+        }
+    }
+
+    #[inline(always)]
+    fn residual_variance(&self) -> f64 {
+        self.residual_variance
+    }
+
+    fn covariance(&self, forms: Forms, out: &mut [f64]) {
+        let latent_variance = match &self.noise {
+            Noise::Known { .. } => 1.0,
+            Noise::Conjugate(noise) if noise.shape > 0.5 => noise.mean().unwrap_or(f64::NAN),
+            Noise::Conjugate(_) | Noise::Improper => f64::NAN,
+            Noise::Independent(posterior) => return posterior.covariance(forms, out),
+        };
+        for (index, value) in out.iter_mut().enumerate() {
+            let (i, j) = (index / forms.p, index % forms.p);
+            let product = dot(&forms.coefficient(i)[1..], &forms.coefficient(j)[1..]);
+            *value = match latent_variance {
+                // Where variances diverge, covariances do not exist.
+                f64::INFINITY if i != j => f64::NAN,
+                // A coefficient that is known stays known, whatever the noise.
+                _ if product == 0.0 && !latent_variance.is_nan() => 0.0,
+                _ => latent_variance * product,
+            };
+        }
+    }
+
+    #[inline(always)]
+    fn dispersion(&self, cache: &mut QuantileCache) -> Summary {
+        match &self.noise {
+            Noise::Known { sigma } => cache.summary(&Normal { mean: sigma * sigma, sd: 0.0 }),
+            Noise::Conjugate(noise) => cache.summary(noise),
+            Noise::Independent(posterior) => posterior.noise_summary(cache),
+            Noise::Improper => Missing::Null.into(),
+        }
+    }
+
+    fn sampler(&self) -> impl LatentSampler {
+        let envelope = match &self.noise {
+            Noise::Independent(posterior) => Envelope::new(posterior),
+            _ => None,
+        };
+        Sampler { noise: &self.noise, envelope }
+    }
+}
+
+/// No fused multiply-add is used, so that every processor rounds alike.
+struct Sampler<'a> {
+    noise: &'a Noise,
+    /// Under the independent prior, unless sigma² is plainly inverse Gamma.
+    envelope: Option<Envelope<'a>>,
+}
+
+impl LatentSampler for Sampler<'_> {
+    #[inline(always)]
+    fn draw(&self, rng: &mut Rng, latents: &mut [f64], sigmas: &mut [f64]) {
+        let count = sigmas.len();
+        random::fill_normal(rng, latents);
+        match self.noise {
+            Noise::Known { sigma } => sigmas.fill(*sigma),
+            Noise::Conjugate(noise) => {
+                draw_variances(*noise, rng, sigmas);
+                sigmas.iter_mut().for_each(|value| *value = value.sqrt());
+                scale_each(latents, sigmas);
+            }
+            Noise::Independent(posterior) => {
+                let shape = posterior.shape;
+                match &self.envelope {
+                    None => draw_variances(InverseGamma { shape, rate: shape }, rng, sigmas),
+                    Some(envelope) => sigmas.fill_with(|| envelope.draw(rng)),
+                }
+                for (latent, direction) in
+                    latents.chunks_exact_mut(count).zip(&posterior.directions)
+                {
+                    for (value, &variance) in latent.iter_mut().zip(&*sigmas) {
+                        let (mean, share) = direction.given(variance.clamp(1e-300, 1e300));
+                        *value = mean + share.sqrt() * *value;
+                    }
+                }
+                sigmas.iter_mut().for_each(|value| *value = (*value * posterior.unit).sqrt());
+            }
+            Noise::Improper => unreachable!("an exact fit has no draws"),
+        }
+    }
+}
+
+#[inline(always)]
+fn draw_variances(InverseGamma { shape, rate }: InverseGamma, rng: &mut Rng, out: &mut [f64]) {
+    Gamma { shape, rate: 1.0 }.draw(rng, out);
+    out.iter_mut().for_each(|value| *value = rate / *value);
+}
+
+/// Multiplies each draw of every latent variable by that draw's scale.
+#[inline(always)]
+fn scale_each(latents: &mut [f64], scales: &[f64]) {
+    for latent in latents.chunks_exact_mut(scales.len()) {
+        latent.iter_mut().zip(scales).for_each(|(value, scale)| *value *= scale);
+    }
+}
