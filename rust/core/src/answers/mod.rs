@@ -1,3 +1,22 @@
 //! The questions that users ask of a posterior, written once for all models.
 
-pub mod compare;
+mod assessment;
+mod compare;
+mod contrast;
+mod draws;
+mod new_rows;
+mod predict;
+mod query;
+mod simulate;
+mod sparse_forms;
+mod summary;
+
+pub use assessment::{conflict_ratios, model_probabilities};
+pub use compare::Comparison;
+pub use contrast::{Question, combinations};
+pub use draws::{sample, sample_column, sample_into};
+pub use new_rows::NewRows;
+pub use predict::{Prediction, predict};
+pub use query::{Query, query};
+pub use simulate::simulate;
+pub use summary::{covariance, criteria, dispersion, inestimable_terms, statuses, summary};

@@ -35,10 +35,11 @@ impl Axis {
 pub fn width(marginal: &Marginal) -> f64 {
     match marginal {
         Marginal::StudentT(t) => t.scale,
-        _ => marginal.sd(),
+        _ => marginal.sd().unwrap_or(f64::INFINITY),
     }
 }
 
+/// One posterior on an [`Axis`].
 pub struct Arm {
     /// Measured from the centre of the axis, so that a large offset costs no digits.
     pub marginal: Marginal,
@@ -121,9 +122,7 @@ impl Arm {
             *end = match &self.marginal {
                 Marginal::Beta(beta) => beta.logit_quantile(probability)?,
                 Marginal::Gamma(gamma) => gamma.log_quantile(probability)? - gamma.rate.ln(),
-                other => {
-                    Some(self.position(other.quantile(probability))).filter(|u| !u.is_nan())?
-                }
+                other => self.position(other.quantile(probability)?),
             };
         }
         Some(breaks)

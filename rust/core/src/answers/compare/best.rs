@@ -1,7 +1,6 @@
 //! The probability that each arm is best, and what choosing it is expected to cost.
 
 use super::arm::{Arm, Axis, width};
-use crate::columns::table::{NULL, is_null};
 use crate::dist::{Distribution, Marginal};
 use crate::numeric::quadrature::integrate;
 
@@ -25,27 +24,31 @@ fn shared_breaks(own: &[[f64; 5]], low: f64, high: f64) -> Vec<f64> {
     breaks
 }
 
-/// Each arm's probability of being best, and its expected loss; null if the integral fails.
-pub fn rank(marginals: &[Marginal], lower_is_better: bool) -> Vec<[f64; 2]> {
-    standings(marginals, lower_is_better).unwrap_or_else(|| vec![[NULL; 2]; marginals.len()])
+/// One arm among its rivals.
+pub struct Standing {
+    pub prob_best: f64,
+    /// How far below the best arm it is expected to be, if every arm has a mean.
+    pub loss: Option<f64>,
 }
 
-fn standings(marginals: &[Marginal], lower_is_better: bool) -> Option<Vec<[f64; 2]>> {
+/// Each arm's standing, unless the integral fails.
+pub fn standings(marginals: &[Marginal], lower_is_better: bool) -> Option<Vec<Standing>> {
     let count = marginals.len();
     if count == 1 {
-        return Some(vec![[1.0, 0.0]]);
+        return Some(vec![Standing { prob_best: 1.0, loss: Some(0.0) }]);
     }
-    let pick = |score: &dyn Fn(&Marginal) -> f64| {
+    let highest = |score: &dyn Fn(&Marginal) -> f64| {
         (0..count)
             .max_by(|&a, &b| score(&marginals[a]).total_cmp(&score(&marginals[b])))
             .unwrap_or(0)
     };
     // Positions are multiplied by `sign`, so that higher is better below.
     let sign = if lower_is_better { -1.0 } else { 1.0 };
-    let has_means = marginals.iter().all(|marginal| !is_null(marginal.mean()));
-    let leader = if has_means { pick(&|marginal| sign * marginal.mean()) } else { 0 };
-    let axis = Axis::of(&marginals[pick(&|marginal| -width(marginal))]);
-    let unit = width(&marginals[pick(&width)]);
+    let has_means = marginals.iter().all(|marginal| marginal.mean().is_some());
+    let leader =
+        if has_means { highest(&|marginal| sign * marginal.mean().unwrap_or_default()) } else { 0 };
+    let axis = Axis::of(&marginals[highest(&|marginal| -width(marginal))]);
+    let unit = width(&marginals[highest(&width)]);
     let arms: Vec<Arm> = marginals.iter().map(|&marginal| Arm::new(marginal, axis)).collect();
     let oriented = |arm: &Arm| {
         let mut breaks = arm.breaks()?.map(|u| sign * u);
@@ -85,9 +88,10 @@ fn standings(marginals: &[Marginal], lower_is_better: bool) -> Option<Vec<[f64; 
     };
     let least_loss = totals[count] * unit + arms.iter().enumerate().map(remainder).sum::<f64>();
     let total: f64 = totals[..count].iter().sum();
-    let loss = |arm: &Marginal| match has_means {
-        true => least_loss + sign * (marginals[leader].mean() - arm.mean()),
-        false => NULL,
+    let standing = |(arm, best): (&Marginal, &f64)| {
+        let gap = marginals[leader].mean().zip(arm.mean()).map(|(leader, own)| leader - own);
+        let loss = gap.filter(|_| has_means).map(|gap| least_loss + sign * gap);
+        Standing { prob_best: best / total, loss }
     };
-    Some(marginals.iter().zip(&totals).map(|(arm, best)| [best / total, loss(arm)]).collect())
+    Some(marginals.iter().zip(&totals).map(standing).collect())
 }

@@ -1,7 +1,6 @@
 //! The distribution of one arm minus another.
 
 use super::arm::{Arm, Axis, width};
-use crate::columns::table::{NULL, is_null};
 use crate::dist::{Distribution, Marginal, Normal, Probability, Tails};
 use crate::numeric::quadrature::integrate;
 use crate::numeric::roots::{Bracket, increasing_root};
@@ -9,19 +8,20 @@ use crate::numeric::roots::{Bracket, increasing_root};
 /// The Gauss rule's error allowed per panel, as a share of the tail probability that is sought.
 const TOLERANCE: f64 = 4e-6;
 
-/// The probability that `arm` beats `control`, and the mean, lower and upper of their difference.
-/// Any whose integral or search fails is null.
-pub fn against(
-    arm: Marginal,
-    control: Marginal,
-    interval: [Probability; 2],
-    lower_is_better: bool,
-) -> [f64; 4] {
-    let has_mean = !is_null(arm.mean()) && !is_null(control.mean());
-    let mean = if has_mean { arm.mean() - control.mean() } else { NULL };
-    let (at_zero, ends) = if let Marginal::Normal(_) = arm {
-        let normal = Normal { mean, sd: arm.sd().hypot(control.sd()) };
-        (Some(normal.tails(0.0)), interval.map(|end| Some(normal.quantile(end))))
+/// An arm minus the control. A part is `None` if it does not exist, or its integral or search fails.
+pub struct Gap {
+    /// The probabilities that it is negative and positive.
+    pub at_zero: Option<Tails>,
+    pub mean: Option<f64>,
+    /// Of its interval.
+    pub ends: [Option<f64>; 2],
+}
+
+pub fn against(arm: Marginal, control: Marginal, interval: [Probability; 2]) -> Gap {
+    let mean = arm.mean().zip(control.mean()).map(|(own, other)| own - other);
+    let (at_zero, ends) = if let (Marginal::Normal(own), Marginal::Normal(other)) = (arm, control) {
+        let normal = Normal { mean: own.mean - other.mean, sd: own.sd.hypot(other.sd) };
+        (Some(normal.tails(0.0)), interval.map(|end| normal.quantile(end)))
     } else if width(&arm) >= width(&control) {
         let difference = Difference::new(arm, control);
         let at_zero = difference.as_ref().and_then(Difference::at_zero);
@@ -31,8 +31,7 @@ pub fn against(
         let at_zero = mirror.as_ref().and_then(Difference::at_zero).map(Tails::flipped);
         (at_zero, interval.map(|end| Some(-mirror.as_ref()?.quantile(end.flipped())?)))
     };
-    let beats = at_zero.map(|tails| if lower_is_better { tails.below } else { tails.above });
-    [beats, Some(mean), ends[0], ends[1]].map(|found| found.unwrap_or(NULL))
+    Gap { at_zero, mean, ends }
 }
 
 /// The wider arm minus the narrower, integrated over the narrower, across which the other is smooth.
@@ -91,10 +90,10 @@ impl Difference {
         let (lower, size) = (below <= above, below.min(above));
         // Each arm's distance from its median to its own quantile, added as if both were Normal.
         let median = Probability::below(0.5);
-        let (wide_middle, narrow_middle) = (wide.quantile(median), narrow.quantile(median));
+        let (wide_middle, narrow_middle) = (wide.quantile(median)?, narrow.quantile(median)?);
         let reaches = [
-            wide.quantile(probability) - wide_middle,
-            narrow_middle - narrow.quantile(probability.flipped()),
+            wide.quantile(probability)? - wide_middle,
+            narrow_middle - narrow.quantile(probability.flipped())?,
         ];
         let reach = reaches[0].hypot(reaches[1]);
         let centre = wide_middle - narrow_middle;
