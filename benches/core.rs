@@ -3,11 +3,11 @@
 use std::hint::black_box;
 
 use criterion::{BenchmarkId, Criterion, Throughput, criterion_group, criterion_main};
-use polars_bayes_core::answers::compare::Comparison;
+use polars_bayes_core::answers::{self, Comparison};
 use polars_bayes_core::columns::{Column, Values};
 use polars_bayes_core::design::{Design, Layout, Rows, Sizes, Term};
 use polars_bayes_core::dist::{Beta, Distribution, Gamma, Marginal, Probability, StudentT};
-use polars_bayes_core::models::linear::{Model, Prior};
+use polars_bayes_core::models::linear::{LinearModel, Prior};
 use polars_bayes_core::models::pooling::learn_normal;
 use polars_bayes_core::runtime::random::{self, Purpose};
 use polars_bayes_core::stats::Stats;
@@ -51,7 +51,8 @@ fn statistics(criterion: &mut Criterion) {
         time("4 predictors by key", &|| drop(black_box(Stats::by_key(&all, &keys))));
         time("means by key", &|| drop(black_box(Stats::by_key(&means, &keys))));
         time("summary", &|| {
-            drop(black_box(Model::new(&grouped, &Prior::Flat).unwrap().summary(0.95)))
+            let model = LinearModel::new(&grouped, &Prior::Flat).unwrap();
+            drop(black_box(answers::summary(&model, 0.95)));
         });
         time("learn a prior", &|| drop(black_box(learn_normal(&grouped_means, None))));
     }
@@ -59,13 +60,13 @@ fn statistics(criterion: &mut Criterion) {
 
 fn sampler(criterion: &mut Criterion) {
     let stats = Stats::of(&rows(&normals(10, 200))).unwrap();
-    let model = Model::new(&stats, &Prior::Flat).unwrap();
+    let model = LinearModel::new(&stats, &Prior::Flat).unwrap();
     let mut group = criterion.benchmark_group("draws of 10 coefficients");
     for draws in SIZES.map(|size| size / 10) {
         let mut out = vec![0.0; 10 * draws];
         group.throughput(Throughput::Elements(draws as u64));
         group.bench_function(draws.to_string(), |bencher| {
-            bencher.iter(|| model.sample_into(&mut out, 10, 1, &[0]))
+            bencher.iter(|| answers::sample_into(&model, &mut out, 10, 1, &[0]))
         });
     }
 }

@@ -1,22 +1,41 @@
 //! Seeded property tests of the core, against itself by another route.
 
-use polars_bayes_core::dist::{Beta, Distribution, Gamma, Marginal, Probability, StudentT};
-use polars_bayes_core::models::conjugate::{Conjugate, NormalNormal};
-use polars_bayes_core::models::linear::{Gaussian, Model, Prior};
+use polars_bayes_core::answers;
+use polars_bayes_core::dist::{Beta, Distribution, Gamma, Marginal, Normal, Probability, StudentT};
+use polars_bayes_core::models::conjugate::{Conjugate, KnownNoise};
+use polars_bayes_core::models::linear::{Gaussian, LinearModel, Prior};
 use polars_bayes_core::stats::{Stats, Totals};
 use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
 
+fn seeded() -> ProptestConfig {
+    let rng_seed = RngSeed::Fixed(1);
+    ProptestConfig { cases: 48, rng_seed, failure_persistence: None, ..ProptestConfig::default() }
+}
+
+/// The mean and sd of the only coefficient, by the route that regressions take.
+fn by_regression(data: Totals, prior: &Prior) -> [f64; 2] {
+    let stats = Stats::from_summaries(&[data]);
+    let summary = answers::summary(&LinearModel::new(&stats, prior).unwrap(), 0.9).unwrap();
+    ["mean", "sd"].map(|name| summary.values(name)[0].or_nan())
+}
+
 proptest! {
-    #![proptest_config(ProptestConfig { cases: 48, rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..ProptestConfig::default() })]
+    #![proptest_config(seeded())]
 
     #[test]
-    fn the_matrix_update_of_one_term_is_the_scalar_update(n in 0..500u32, mean in -9.0..9.0, sd in 0.1..9.0, sigma in 0.1..9.0) {
+    fn the_matrix_update_of_one_term_is_the_scalar_update(
+        n in 0..500u32,
+        mean in -9.0..9.0,
+        sd in 0.1..9.0,
+        sigma in 0.1..9.0,
+    ) {
         let data = Totals::from_mean(n.into(), n.into(), mean, 0.0);
-        let prior = Prior::KnownNoise { coefficients: Gaussian::new(vec![2.0], &[sd * sd]).unwrap(), sigma };
-        let summary = Model::new(&Stats::from_summaries(&[data]), &prior).unwrap().summary(0.9).unwrap();
-        let scalar = NormalNormal.update(&[2.0, sd, sigma], &data).unwrap();
-        prop_assert!((summary[1].values[0] - scalar[0]).abs() < 1e-13 && (summary[2].values[0] - scalar[1]).abs() < 1e-13);
+        let scalar = Normal { mean: 2.0, sd }.update(KnownNoise { sigma }, &data).unwrap();
+        let coefficients = Gaussian::new(vec![2.0], &[sd * sd]).unwrap();
+        let [mean, sd] = by_regression(data, &Prior::KnownNoise { coefficients, sigma });
+        prop_assert!((mean - scalar.mean).abs() < 1e-13);
+        prop_assert!((sd - scalar.sd).abs() < 1e-13);
     }
 
     #[test]
@@ -28,7 +47,7 @@ proptest! {
             Marginal::StudentT(StudentT { df: alpha, location: 0.0, scale: beta }),
         ];
         for family in families {
-            let x = family.quantile(Probability::below(p));
+            let x = family.quantile(Probability::below(p)).unwrap();
             let [low, high] = [-1e-10, 1e-10].map(|step| family.tails(x + step * x.abs()).below);
             prop_assert!(low <= p && p <= high, "{family:?} at {p}");
         }

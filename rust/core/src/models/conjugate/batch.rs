@@ -1,120 +1,152 @@
 //! The posteriors of many groups at once, in passes that can use SIMD.
 
-use super::{Conjugate, Parameters};
-use crate::columns::table::{NULL, Sink, filler, is_null};
-use crate::dist::{Describer, Distribution};
-use crate::runtime::simd::convert;
+use std::array;
+
+use super::{Aggregates, Centre, Conjugate};
+use crate::columns::{Missing, Nullable, Sink};
+use crate::dist::{Distribution, Parameters, QuantileCache};
+use crate::posterior::OneParameter;
+use crate::runtime::simd;
 use crate::stats::Totals;
 
-/// How a batch gives each group's sum of squares.
-#[derive(Clone, Copy)]
-pub enum Spread<'a> {
-    Unneeded,
-    Squares(&'a [f64]),
-    /// With divisor n.
-    Variance(&'a [f64]),
-    /// With divisor n - 1.
-    Sd(&'a [f64]),
-}
+/// The most parameters that a prior and a likelihood have between them.
+const MAX_PARAMETERS: usize = 6;
 
-/// The aggregates and priors of up to [`Batch::ROWS`] groups. No slice is shorter than `n`.
-pub struct Batch<'a> {
-    pub n: &'a [f64],
-    pub weight: &'a [f64],
-    /// Totals if `is_total`, and otherwise means.
-    pub centre: &'a [f64],
-    pub is_total: bool,
-    pub spread: Spread<'a>,
-    /// In the order of [`Conjugate::prior`], and then zeros.
-    pub prior: [&'a [f64]; 4],
-}
+/// The most that a posterior has.
+const MAX_POSTERIOR: usize = 4;
 
 /// One value for each group of a batch.
-type Lane = [f64; Batch::ROWS];
+type Lane<T> = [T; Batch::ROWS];
+
+/// The aggregates and parameters of up to [`Batch::ROWS`] groups.
+pub struct Batch<'a> {
+    pub rows: usize,
+    pub aggregates: Aggregates,
+    /// What `aggregates` refers to.
+    pub columns: &'a [&'a [Nullable]],
+    /// Those of the prior, and then those of the likelihood.
+    pub parameters: &'a [&'a [Nullable]],
+}
+
+/// The posteriors of a batch.
+struct Updated {
+    n: Lane<Nullable>,
+    /// Zero for a group that has a posterior, and otherwise what stands in its place.
+    stand_ins: Lane<Nullable>,
+    parameters: [Lane<f64>; MAX_POSTERIOR],
+}
 
 impl Batch<'_> {
     /// Not a power of two, so that its columns fall in different cache sets.
     pub const ROWS: usize = 384;
 
-    #[inline(always)]
-    fn squares(&self) -> Lane {
-        let mut squares = [0.0; Self::ROWS];
-        match self.spread {
-            Spread::Unneeded => {}
-            Spread::Squares(all) => convert(all, &mut squares, |value| value),
-            Spread::Variance(all) => {
-                for ((out, variance), n) in squares.iter_mut().zip(all).zip(self.n) {
-                    *out = variance * n;
-                }
-            }
-            Spread::Sd(all) => {
-                for ((out, &sd), &n) in squares.iter_mut().zip(all).zip(self.n) {
-                    let known = if is_null(sd) { NULL } else { sd * sd * (n - 1.0) };
-                    *out = if n > 1.0 { known } else { 0.0 };
-                }
-            }
-        }
-        squares
+    /// Pushes a row for each group: n, the summary, and the posterior's parameters.
+    pub fn describe<P: Conjugate<L>, L: Parameters>(
+        &self,
+        cache: &mut QuantileCache,
+        sink: &mut Sink,
+    ) {
+        simd::dispatch(
+            #[inline(always)]
+            || {
+                let rows = self.rows.min(Self::ROWS);
+                let mut updated = Updated::new();
+                self.update::<P, L>(rows, &mut updated);
+                updated.describe::<P::Posterior>(rows, cache, sink);
+            },
+        );
     }
 
     #[inline(always)]
-    pub(super) fn describe<F: Conjugate + ?Sized>(
-        &self,
-        family: &F,
-        describer: &mut Describer,
-        sink: &mut Sink,
-    ) {
-        let (rows, squares) = (self.n.len().min(Self::ROWS), self.squares());
-        let (weight, centre) = (&self.weight[..rows], &self.centre[..rows]);
-        let prior = self.prior.map(|values| &values[..rows]);
-        let [mut counts, mut fillers, mut lower, mut upper] = [[0.0; Self::ROWS]; 4];
-        let mut updated = [[0.0; Self::ROWS]; 4];
+    fn update<P: Conjugate<L>, L: Parameters>(&self, rows: usize, out: &mut Updated) {
+        let count = const {
+            assert!(P::ALL.len() + L::ALL.len() <= MAX_PARAMETERS);
+            assert!(P::Posterior::ALL.len() <= MAX_POSTERIOR);
+            P::ALL.len() + L::ALL.len()
+        };
+        let zero = Nullable::default();
+        let mut squares = [zero; Self::ROWS];
+        self.aggregates.squares(self.columns, &mut squares[..rows]);
+        let Aggregates { n, weight, centre, .. } = self.aggregates;
+        let is_total = matches!(centre, Centre::Total(_));
+        let (Centre::Total(centre) | Centre::Mean(centre)) = centre;
+        let column = |place: usize| &self.columns[place][..rows];
+        let (n, weight, centre) = (column(n), column(weight), column(centre));
+        let lanes: [_; MAX_PARAMETERS] =
+            array::from_fn(|place| if place < count { &self.parameters[place][..rows] } else { n });
         for row in 0..rows {
-            let is_empty = (self.n[row] == 0.0) | is_null(self.n[row]) | is_null(centre[row]);
-            let given = [self.n[row], weight[row], centre[row], squares[row]];
-            let given @ [n, weight, centre, squares] = if is_empty { [0.0; 4] } else { given };
-            let data = match self.is_total {
-                true => Totals::from_total(n, weight, centre, squares),
-                false => Totals::from_mean(n, weight, centre, squares),
+            let is_empty = (n[row].or_nan() == 0.0) | n[row].is_null() | centre[row].is_null();
+            let given = [n[row], weight[row], centre[row], squares[row]];
+            let given = if is_empty { [zero; 4] } else { given };
+            let known = Nullable::unchecked(&given);
+            let data = if is_total {
+                Totals::from_total(known[0], known[1], known[2], known[3])
+            } else {
+                Totals::from_mean(known[0], known[1], known[2], known[3])
             };
-            let prior = [prior[0][row], prior[1][row], prior[2][row], prior[3][row]];
-            let parameters = family.update(&prior, &data).unwrap_or([NULL; 4]);
-            counts[row] = n;
-            fillers[row] = filler(&given).or(filler(&prior)).or(filler(&parameters)).unwrap_or(0.0);
-            for (lane, value) in updated.iter_mut().zip(parameters) {
-                lane[row] = value;
+            let mut parameters = [zero; MAX_PARAMETERS];
+            for place in 0..count {
+                parameters[place] = lanes[place][row];
             }
+            let values = Nullable::unchecked(&parameters);
+            let prior = P::from_fn(|place| values[place]);
+            let posterior = prior.update(L::from_fn(|place| values[P::ALL.len() + place]), &data);
+            let mut results = [zero; MAX_POSTERIOR];
+            for (place, result) in results.iter_mut().enumerate() {
+                *result = posterior.map(|own| own.get(place)).into();
+                out.parameters[place][row] = posterior.map_or(0.0, |own| own.get(place));
+            }
+            let missing =
+                Missing::among(&given).or(Missing::among(&parameters)).or(Missing::among(&results));
+            out.n[row] = given[0];
+            out.stand_ins[row] = missing.map_or(zero, Nullable::from);
         }
-        // Only the look-up of quantiles is scalar; the marginal's other parts are unused here.
-        for row in 0..rows {
-            if fillers[row] == 0.0 {
-                let marginal = family.marginal(&parameters_at(&updated, row));
-                [lower[row], upper[row]] = describer.standard_quantiles(&marginal);
-            }
+    }
+}
+
+impl Updated {
+    #[inline(always)]
+    fn new() -> Self {
+        let zeros = [Nullable::default(); Batch::ROWS];
+        Self { n: zeros, stand_ins: zeros, parameters: [[0.0; Batch::ROWS]; MAX_POSTERIOR] }
+    }
+
+    #[inline(always)]
+    fn posterior<P: OneParameter>(&self, row: usize) -> P {
+        P::from_fn(|place| self.parameters[place][row])
+    }
+
+    #[inline(always)]
+    fn describe<P: OneParameter>(&self, rows: usize, cache: &mut QuantileCache, sink: &mut Sink) {
+        // Only this look-up of the quantiles is scalar.
+        let [mut lower, mut upper] = [[Nullable::default(); Batch::ROWS]; 2];
+        for row in (0..rows).filter(|&row| self.stand_ins[row].is_finite()) {
+            [lower[row], upper[row]] =
+                cache.standard_quantiles(&self.posterior::<P>(row).marginal());
         }
         sink.push_all(
             rows,
             #[inline(always)]
             |row| {
-                let parameters @ [a, b, c, d] = parameters_at(&updated, row);
-                let marginal = family.marginal(&parameters);
-                let (lower, upper) = (marginal.rescale(lower[row]), marginal.rescale(upper[row]));
-                let [sd, lower, upper] = match family.is_degenerate(&parameters) {
-                    true => [NULL; 3],
-                    false => [marginal.sd(), lower, upper],
-                };
-                let mut out = [0.0, marginal.mean(), sd, lower, upper, a, b, c, d];
-                if fillers[row] != 0.0 {
-                    out = [fillers[row]; 9];
+                let posterior = self.posterior::<P>(row);
+                let marginal = posterior.marginal();
+                let rescaled = |end: Nullable| end.map(|standard| marginal.rescale(standard));
+                let mut out = [Nullable::NULL; 5 + MAX_POSTERIOR];
+                out[1] = marginal.mean().into();
+                if !posterior.is_degenerate() {
+                    out[2] = marginal.sd().into();
+                    out[3] = rescaled(lower[row]);
+                    out[4] = rescaled(upper[row]);
                 }
-                out[0] = counts[row];
+                for place in 0..MAX_POSTERIOR {
+                    out[5 + place] = posterior.get(place).into();
+                }
+                if !self.stand_ins[row].is_finite() {
+                    out = [self.stand_ins[row]; 5 + MAX_POSTERIOR];
+                }
+                out[0] = self.n[row];
                 out
             },
         );
     }
-}
-
-#[inline(always)]
-fn parameters_at(lanes: &[Lane; 4], row: usize) -> Parameters {
-    [lanes[0][row], lanes[1][row], lanes[2][row], lanes[3][row]]
 }

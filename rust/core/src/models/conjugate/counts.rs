@@ -1,0 +1,55 @@
+//! Proportions and rates, where the totals add to the prior's parameters.
+
+use super::Conjugate;
+use crate::dist::{Beta, Gamma, parameters};
+use crate::stats::Totals;
+
+/// Successes ~ Binomial(trials, proportion).
+#[derive(Clone, Copy)]
+pub struct Binomial;
+
+parameters!(Binomial {});
+
+impl Conjugate<Binomial> for Beta {
+    type Posterior = Self;
+
+    #[inline(always)]
+    fn update(self, _: Binomial, data: &Totals) -> Option<Self> {
+        let failures = data.weight - data.total;
+        Some(Self { alpha: self.alpha + data.total, beta: self.beta + failures })
+    }
+}
+
+/// Events ~ Poisson(exposure × rate).
+#[derive(Clone, Copy)]
+pub struct Poisson;
+
+parameters!(Poisson {});
+
+impl Conjugate<Poisson> for Gamma {
+    type Posterior = Self;
+
+    #[inline(always)]
+    fn update(self, _: Poisson, data: &Totals) -> Option<Self> {
+        Some(Self { shape: self.shape + data.total, rate: self.rate + data.weight })
+    }
+}
+
+/// y ~ Gamma(exposure × `response_shape`, rate).
+#[derive(Clone, Copy)]
+pub struct GammaResponse {
+    /// The known shape of one unit of exposure.
+    pub response_shape: f64,
+}
+
+parameters!(GammaResponse { response_shape: Positive });
+
+impl Conjugate<GammaResponse> for Gamma {
+    type Posterior = Self;
+
+    #[inline(always)]
+    fn update(self, likelihood: GammaResponse, data: &Totals) -> Option<Self> {
+        let shape = self.shape + likelihood.response_shape * data.weight;
+        Some(Self { shape, rate: self.rate + data.total })
+    }
+}
