@@ -27,7 +27,9 @@ __version__ = _core.__version__
 #: The file that Polars loads as the plugin.
 LIBRARY = Path(_core.__file__).resolve()
 
+conflict_ratios = _core.conflict_ratios
 find_keys = _core.find_keys
+model_probabilities = _core.model_probabilities
 rlmb = _core.rlmb
 sample_column = _core.sample_column
 total_memory = _core.total_memory
@@ -49,12 +51,12 @@ class Numbering(NamedTuple):
 
 def number_keys(columns: list[pl.Series]) -> Numbering:
     """Numbers the keys in order of appearance."""
-    return Numbering(*_core.number_keys(columns))
+    return Numbering(**_core.number_keys(columns))
 
 
 def distinct_keys(columns: list[pl.Series]) -> Numbering:
     """Numbers the keys in ascending order."""
-    return Numbering(*_core.distinct_keys(columns))
+    return Numbering(**_core.distinct_keys(columns))
 
 
 def regression_prior(update: str, values: Mapping[str, list[float]]) -> RegressionPrior:
@@ -90,8 +92,8 @@ class Stats:
 
     @staticmethod
     def of(spec: dict[str, Any], columns: list[pl.Series], keys: list[pl.Series]) -> Summarised:
-        core, first_rows = _core.Stats.of(spec, columns, keys)
-        return Summarised(Stats(core), first_rows)
+        found = _core.Stats.of(spec, columns, keys)
+        return Summarised(Stats(found["stats"]), found["first_rows"])
 
     @staticmethod
     def of_summaries(n: pl.Series, mean: pl.Series, squares: pl.Series) -> Stats:
@@ -107,23 +109,24 @@ class Stats:
     def from_parts(parts: StatsParts, *, terms: int, intercept: bool) -> Stats:
         tallies = np.column_stack([parts.n, parts.log_weights])
         core = _core.Stats(
-            (terms, intercept),
-            np.asarray(parts.records, np.float64).tobytes(),
-            np.asarray(tallies, np.float64).tobytes(),
-            np.asarray(parts.precise_groups, np.uint32).tobytes(),
-            np.asarray(parts.low_parts, np.float64).tobytes(),
+            terms=terms,
+            intercept=intercept,
+            records=np.asarray(parts.records, np.float64).tobytes(),
+            tallies=np.asarray(tallies, np.float64).tobytes(),
+            precise_groups=np.asarray(parts.precise_groups, np.uint32).tobytes(),
+            low_parts=np.asarray(parts.low_parts, np.float64).tobytes(),
         )
         return Stats(core)
 
     def parts(self) -> StatsParts:
-        records, tallies, precise_groups, low_parts = self._core.parts()
-        n, log_weights = np.frombuffer(tallies).reshape(-1, 2).T
+        parts = self._core.parts()
+        n, log_weights = np.frombuffer(parts["tallies"]).reshape(-1, 2).T
         return StatsParts(
-            records=np.frombuffer(records),
+            records=np.frombuffer(parts["records"]),
             n=n,
             log_weights=log_weights,
-            precise_groups=np.frombuffer(precise_groups, np.uint32),
-            low_parts=np.frombuffer(low_parts),
+            precise_groups=np.frombuffer(parts["precise_groups"], np.uint32),
+            low_parts=np.frombuffer(parts["low_parts"]),
         )
 
     @property
@@ -142,10 +145,6 @@ class Stats:
     def checksums(self) -> dict[str, int]:
         """Sums that tell which rows were read, by name."""
         return self._core.footprint()
-
-    def root(self) -> Floats:
-        """An upper triangular square root of the first group's cross-products, row-major."""
-        return self._core.root()
 
 
 class Diagnosis(NamedTuple):
@@ -202,7 +201,7 @@ class Model:
         return self._core.statuses()
 
     def diagnosis(self) -> Diagnosis:
-        return Diagnosis(*self._core.diagnosis())
+        return Diagnosis(**self._core.diagnosis())
 
     def inestimable_terms(self) -> list[int]:
         """The positions of the terms that the first group has no estimate of."""
@@ -266,6 +265,30 @@ def compare(
     return _table(_core.compare(column, bounds, is_control, lower_is_better, level))
 
 
+class GPriorArguments(NamedTuple):
+    """Checked arguments. The prior's strength comes from `sd`, else `pwt`, else `n_prior`."""
+
+    sd: list[float] | None
+    pwt: list[float] | None
+    n_prior: float | None
+    dispersion: float | None
+    mu: list[float] | None
+    estimates_intercept: bool
+    """Whether, with no `mu`, the intercept's mean is its estimate and not the mean response."""
+    estimates_effects: bool
+    """Whether, with no `mu`, the other terms' means are their estimates and not zero."""
+    k: float
+
+
+def g_prior(stats: Stats, arguments: GPriorArguments) -> dict[str, Any]:
+    """The g-prior for one group, under the names that glmbayes gives its numbers."""
+    found = _core.g_prior(stats._core, arguments)
+    terms = len(found["mu"])
+    vectors = {name: np.array(found[name]) for name in ("mu", "coefficients", "pwt")}
+    matrices = {name: np.reshape(found[name], (terms, terms)) for name in ("Sigma", "Sigma_0")}
+    return found | vectors | matrices
+
+
 class LearnedNormal(NamedTuple):
     mean: list[float]
     covariance: list[float]
@@ -284,12 +307,12 @@ class LearnedGamma(NamedTuple):
 
 
 def learn_normal(stats: Stats, sigma: float | None) -> LearnedNormal:
-    return LearnedNormal(*_core.learn_normal(stats._core, sigma))
+    return LearnedNormal(**_core.learn_normal(stats._core, sigma))
 
 
 def learn_beta(successes: pl.Series, trials: pl.Series) -> LearnedBeta:
-    return LearnedBeta(*_core.learn_counts(successes, trials, True))
+    return LearnedBeta(**_core.learn_counts(successes, trials, True))
 
 
 def learn_gamma(events: pl.Series, exposures: pl.Series) -> LearnedGamma:
-    return LearnedGamma(*_core.learn_counts(events, exposures, False))
+    return LearnedGamma(**_core.learn_counts(events, exposures, False))

@@ -9,6 +9,7 @@ from typing import Any, Literal, TypeAlias
 import numpy as np
 import numpy.typing as npt
 
+from polars_bayes import _native
 from polars_bayes._base.arguments import number
 from polars_bayes._base.columns import IntoColumn
 from polars_bayes._data.opening import IntoFrame
@@ -16,7 +17,7 @@ from polars_bayes.compat.glmbayes import as_vector
 from polars_bayes.models.linear import lmb
 from polars_bayes.priors.kinds import PerTerm
 from polars_bayes.priors.parameters import checked_number, numbers_per_term
-from polars_bayes.results.linear.g_prior import GPriorSettings, g_prior
+from polars_bayes.results.linear.fit import stats_of
 
 Array: TypeAlias = npt.NDArray[np.float64]
 
@@ -70,9 +71,9 @@ def prior_setup(
     fit = lmb(formula, data, weights=weights, counts=counts, offset=offset)
     p = len(fit.terms)
 
-    def vector(value: PerTerm, argument: str, *, positive: bool) -> Array:
+    def vector(value: PerTerm, argument: str, *, positive: bool) -> list[float]:
         terms = tuple(fit.terms)
-        return np.array(numbers_per_term(as_vector(value), terms, argument, positive=positive))
+        return numbers_per_term(as_vector(value), terms, argument, positive=positive)
 
     def positive_or_none(value: float | None, argument: str) -> float | None:
         return None if value is None else checked_number(value, argument, positive=True)
@@ -93,7 +94,7 @@ def prior_setup(
     else:
         default = 0.01 if p < 14 else 0.05
         shares = vector(default if pwt is None else pwt, "pwt", positive=True)
-        if shares.max() >= 1:
+        if max(shares) >= 1:
             raise ValueError(f"pwt must be strictly between 0 and 1, got {pwt}")
     has_one_share = p == 1 or (sd is None and _is_scalar(pwt))
     if n_prior is None and not has_one_share:
@@ -101,7 +102,7 @@ def prior_setup(
     if n_prior is not None and has_one_share:
         shares = None
 
-    settings = GPriorSettings(
+    arguments = _native.GPriorArguments(
         sd=sds,
         pwt=shares,
         n_prior=positive_or_none(n_prior, "n_prior"),
@@ -111,11 +112,11 @@ def prior_setup(
         dispersion=positive_or_none(dispersion, "dispersion"),
         k=k,
     )
-    calibrated = g_prior(fit, settings)
-    fields = calibrated._asdict()
+    stats = stats_of(fit)
+    fields = _native.g_prior(stats, arguments)
     if has_one_share:
-        fields["pwt"] = float(calibrated.pwt[0])
-    return PriorSetup(terms=fit.terms, **fields)
+        fields["pwt"] = float(fields["pwt"][0])
+    return PriorSetup(terms=fit.terms, n_effective=stats.n, **fields)
 
 
 def _is_scalar(value: Any) -> bool:

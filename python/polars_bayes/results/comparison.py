@@ -7,6 +7,7 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 import polars as pl
 
+from polars_bayes import _native
 from polars_bayes.results.base import BaseFit, solution_of
 from polars_bayes.results.solution import Solution
 
@@ -34,11 +35,13 @@ def compare_fits(fits: Mapping[str, BaseFit] | Sequence[BaseFit]) -> pl.DataFram
     # The rows go model by model, and within each by group.
     counts = first.model.counts()
     models, groups = len(solutions), len(counts)
-    table = pl.concat(pl.DataFrame({"n": counts, **own.model.criteria()}) for own in solutions)
+    criteria = [own.model.criteria() for own in solutions]
+    table = pl.concat(pl.DataFrame({"n": counts, **own}) for own in criteria)
+    probabilities = _native.model_probabilities([own["log_evidence"] for own in criteria])
     dic = table["dic"].to_numpy().reshape(models, groups)
     table = table.with_columns(
         delta_dic=table["dic"] - pl.Series(np.tile(np.fmin.reduce(dic), models)),
-        probability=_model_probabilities(table["log_evidence"], models, groups),
+        probability=pl.concat(probabilities),
     )
 
     # In the result they go group by group, and within each by DIC.
@@ -58,13 +61,3 @@ def _have_same_rows(ours: Solution, theirs: Solution) -> bool:
         and ours.model.counts().equals(theirs.model.counts())
         and not ours.footprint.has_other_rows(theirs.footprint)
     )
-
-
-def _model_probabilities(log_evidence: pl.Series, models: int, groups: int) -> pl.Series:
-    """Each model's share of its group's evidence; null in a group where any model's is null."""
-    logs = log_evidence.to_numpy().reshape(models, groups)
-    with np.errstate(invalid="ignore"):
-        odds = np.exp(logs - logs.max(axis=0))
-    shares = pl.Series((odds / odds.sum(axis=0)).ravel())
-    is_known = log_evidence.is_not_null().to_numpy().reshape(models, groups).all(axis=0)
-    return pl.select(pl.when(pl.Series(np.tile(is_known, models))).then(shares)).to_series()

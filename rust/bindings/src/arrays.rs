@@ -2,9 +2,11 @@
 
 use numpy::ndarray::ArrayView2;
 use numpy::{PyArray2, PyArrayMethods, PyReadonlyArray1, PyReadonlyArray2};
+use polars_bayes_core::answers;
 use polars_bayes_core::columns::Values;
 use polars_bayes_core::design::{Design, Layout, Rows, Sizes, Term};
-use polars_bayes_core::models::linear::{Model, Status};
+use polars_bayes_core::models::linear::LinearModel;
+use polars_bayes_core::posterior::Status;
 use polars_bayes_core::stats::Stats;
 use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
@@ -43,10 +45,10 @@ pub fn rlmb<'py>(
         let design = Design::new(Layout { terms: p, intercept: false }, y.len(), terms)?;
         let stats =
             Stats::of(&Rows::new(design, Some(Values::F64(y).into()), None, Sizes::default())?)?;
-        let model = Model::new(&stats, &prior.0)?;
-        let status = model.statuses()?[0];
+        let model = LinearModel::new(&stats, &prior.0)?;
+        let status = answers::statuses(&model)?[0];
         if status == Status::Ok {
-            model.sample_into(values, p, seed, &[0])?;
+            answers::sample_into(&model, values, p, seed, &[0])?;
         }
         Ok(status)
     })?;

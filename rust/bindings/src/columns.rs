@@ -1,11 +1,8 @@
 //! Polars Series to the core's borrowed columns, and its tables back.
 
-use std::ops::Range;
-
 use polars_arrow::array::{Array, BinaryViewArrayGeneric, ViewType};
 use polars_arrow::bitmap::Bitmap;
-use polars_bayes_core::columns::table::{Output, Table, is_null};
-use polars_bayes_core::columns::{Chunk, Column, Validity, Values};
+use polars_bayes_core::columns::{Arrow, Chunk, Column, OutputColumn, Table, Validity, Values};
 use polars_bayes_core::runtime::parallel;
 use polars_core::prelude::*;
 
@@ -104,62 +101,35 @@ pub fn borrow_all(series: &[Series]) -> Result<Vec<Column<'_>>> {
     series.iter().map(borrow).collect()
 }
 
-/// The same `rows` of every column, converted in `buffers` where they must be.
-pub fn read_all<'a>(
-    columns: &[Column<'a>],
-    rows: &Range<usize>,
-    buffers: &'a mut Vec<Vec<f64>>,
-) -> Vec<&'a [f64]> {
-    buffers.resize(columns.len(), Vec::new());
-    columns.iter().zip(buffers).map(|(column, own)| column.read_with(rows.clone(), own)).collect()
+fn chunked<T: PolarsNumericType>(name: &str, arrow: Arrow<T::Native>) -> ChunkedArray<T> {
+    let validity = arrow.validity.map(|bytes| Bitmap::from_u8_vec(bytes, arrow.values.len()));
+    ChunkedArray::from_vec_validity(name.into(), arrow.values, validity)
 }
 
-fn validity(output: &Output, is_present: impl Fn(f64) -> bool) -> Option<Bitmap> {
-    let words = output.presence(is_present)?;
-    Some(Bitmap::from_u8_slice(bytemuck::cast_slice::<_, u8>(&words), output.values.len()))
+/// A column of the core as `Float64`.
+pub fn floats(column: OutputColumn) -> Series {
+    chunked::<Float64Type>(column.name, column.into_arrow()).into_series()
 }
 
-/// A `Float64` column with the core's null marker turned into nulls.
-pub fn floats(output: Output) -> Series {
-    let validity = validity(&output, |value| !is_null(value));
-    Float64Chunked::from_vec_validity(PlSmallStr::EMPTY, output.values, validity).into_series()
+/// The same, but a column named `n` holds numbers of observations, which are `Int64`.
+pub fn column_into_series(column: OutputColumn) -> polars_bayes_core::Result<Series> {
+    Ok(match column.name {
+        "n" => chunked::<Int64Type>("n", column.into_counts()?).into_series(),
+        _ => floats(column),
+    })
 }
 
-/// Observations as `Int64`: fractional counts are rounded, and an undefined count is null.
-fn counts(output: Output) -> polars_bayes_core::Result<Series> {
-    let validity = validity(&output, f64::is_finite);
-    let mut values: Vec<i64> = bytemuck::cast_vec(output.values);
-    parallel::map(values.chunks_mut(parallel::grain(1)).collect(), |own| {
-        own.iter_mut().for_each(|bits| *bits = (f64::from_bits(*bits as u64) + 0.5) as i64);
-        Ok(())
-    })?;
-    Ok(Int64Chunked::from_vec_validity(PlSmallStr::EMPTY, values, validity).into_series())
-}
-
-/// The columns of `table` under `names`; one named `n` holds [`counts`].
-pub fn named(table: Table, names: &[&str]) -> Result<Vec<Series>> {
-    let is_large = table.first().is_some_and(|column| column.values.len() > parallel::grain(1));
-    let convert = |(values, &name): (Output, &&str)| {
-        Ok(if name == "n" { counts(values)? } else { floats(values) }.with_name(name.into()))
-    };
-    let columns = table.into_iter().zip(names);
-    Ok(if is_large {
-        parallel::map(columns.collect(), convert)
+/// Each column of `table` under its name.
+pub fn into_series(table: Table) -> Result<Vec<Series>> {
+    let rows = table.columns.first().map_or(0, |column| column.values().len());
+    Ok(if rows > parallel::grain(1) {
+        parallel::map(table.columns, column_into_series)
     } else {
-        columns.map(convert).collect()
+        table.columns.into_iter().map(column_into_series).collect()
     }?)
 }
 
 /// The same, for Python.
-pub fn exported(table: Table, names: &[&str]) -> Result<Vec<PySeries>> {
-    Ok(named(table, names)?.into_iter().map(PySeries).collect())
-}
-
-/// The length of a result whose inputs of length one are repeated.
-pub fn broadcast_length(columns: &[Column]) -> Result<usize> {
-    let length = columns.iter().map(Column::rows).find(|&rows| rows != 1).unwrap_or(1);
-    match columns.iter().all(|column| [1, length].contains(&column.rows())) {
-        true => Ok(length),
-        false => Err(polars_bayes_core::Error::Size("the columns differ in length").into()),
-    }
+pub fn exported(table: Table) -> Result<Vec<PySeries>> {
+    Ok(into_series(table)?.into_iter().map(PySeries).collect())
 }

@@ -1,47 +1,15 @@
-//! Frame-level calls that need no fit: learning a prior, comparing arms and drawing from a column.
+//! Questions about columns, which need no fit.
 
-use polars_bayes_core::answers::compare::Comparison;
-use polars_bayes_core::columns::table;
+use polars_bayes_core::answers::{self, Comparison};
 use polars_bayes_core::keys::stream_ids;
-use polars_bayes_core::models::pooling;
-use polars_bayes_core::runtime::random::{self, Purpose};
 use pyo3::prelude::*;
 
 use crate::call::detached;
 use crate::columns::{borrow, borrow_all, exported, floats};
-use crate::distribution::PosteriorColumn;
+use crate::posterior_column::PosteriorSeries;
 use crate::series::{PySeries, unwrapped};
-use crate::stats::Stats;
 
-/// The mean, the row-major covariance and sigma.
-#[pyfunction]
-pub fn learn_normal(
-    py: Python,
-    stats: &Stats,
-    sigma: Option<f64>,
-) -> PyResult<(Vec<f64>, Vec<f64>, f64)> {
-    let learned = detached(py, || Ok(pooling::learn_normal(&stats.0, sigma)?))?;
-    Ok((learned.mean, learned.covariance, learned.sigma))
-}
-
-/// Alpha and beta if the sizes are trials, or else shape and rate.
-#[pyfunction]
-pub fn learn_counts(
-    py: Python,
-    events: PySeries,
-    sizes: PySeries,
-    are_trials: bool,
-) -> PyResult<(f64, f64)> {
-    detached(py, || {
-        let rows = 0..events.0.len();
-        let (events, sizes) = (borrow(&events.0)?.read(rows.clone()), borrow(&sizes.0)?.read(rows));
-        Ok(match are_trials {
-            true => pooling::learn_beta(&events, &sizes).map(|prior| (prior.alpha, prior.beta)),
-            false => pooling::learn_gamma(&events, &sizes).map(|prior| (prior.shape, prior.rate)),
-        }?)
-    })
-}
-
+/// The arms of a segment are the rows of `column` from one of the `bounds` up to the next.
 #[pyfunction]
 pub fn compare(
     py: Python,
@@ -52,7 +20,7 @@ pub fn compare(
     level: f64,
 ) -> PyResult<Vec<PySeries>> {
     detached(py, || {
-        let arms = PosteriorColumn::new(&column.0)?.reader()?(0..column.0.len())?;
+        let arms = PosteriorSeries::new(&column.0)?.borrow()?.read(0..column.0.len())?;
         let comparison = Comparison {
             arms: &arms,
             bounds: &bounds,
@@ -60,10 +28,7 @@ pub fn compare(
             lower_is_better,
             level,
         };
-        exported(
-            comparison.run()?,
-            &["prob_best", "expected_loss", "prob_beats_control", "mean", "lower", "upper"],
-        )
+        exported(comparison.run()?)
     })
 }
 
@@ -77,25 +42,37 @@ pub fn sample_column(
     keys: Vec<PySeries>,
 ) -> PyResult<PySeries> {
     detached(py, || {
-        let (posteriors, rows) = (PosteriorColumn::new(&column.0)?, column.0.len());
-        let (read, stream_ids) =
-            (posteriors.reader()?, stream_ids(&borrow_all(&unwrapped(keys))?, rows)?);
-        let mut table = table::build(1, random::shares(rows, draws, 100, 15), |share, sink| {
-            for (entry, &stream_id) in
-                read(share.groups.clone())?.iter().zip(&stream_ids[share.groups.clone()])
-            {
-                for (block, size) in share.blocks() {
-                    sink.extend(size, |_, out| match entry {
-                        Ok(marginal) => marginal.draw(
-                            &mut random::stream(seed, Purpose::Parameters, stream_id, block),
-                            out,
-                        ),
-                        Err(filler) => out.fill(*filler),
-                    });
-                }
-            }
-            Ok(())
-        })?;
-        Ok(PySeries(floats(table.remove(0))))
+        let posteriors = PosteriorSeries::new(&column.0)?;
+        let stream_ids = stream_ids(&borrow_all(&unwrapped(keys))?, column.0.len())?;
+        let drawn = answers::sample_column(&posteriors.borrow()?, draws, seed, &stream_ids)?;
+        Ok(PySeries(floats(drawn)))
+    })
+}
+
+/// How far apart the intervals of the prior and of the data are.
+#[pyfunction]
+pub fn conflict_ratios(
+    py: Python,
+    prior_lower: PySeries,
+    prior_upper: PySeries,
+    data_lower: PySeries,
+    data_upper: PySeries,
+) -> PyResult<PySeries> {
+    detached(py, || {
+        let ends = [
+            borrow(&prior_lower.0)?,
+            borrow(&prior_upper.0)?,
+            borrow(&data_lower.0)?,
+            borrow(&data_upper.0)?,
+        ];
+        Ok(PySeries(floats(answers::conflict_ratios(&ends)?)))
+    })
+}
+
+/// The probability of each model in each group, from a column of log evidence for each model.
+#[pyfunction]
+pub fn model_probabilities(py: Python, log_evidences: Vec<PySeries>) -> PyResult<Vec<PySeries>> {
+    detached(py, || {
+        exported(answers::model_probabilities(&borrow_all(&unwrapped(log_evidences))?)?)
     })
 }

@@ -10,8 +10,13 @@ use crate::call::detached;
 use crate::columns::borrow_all;
 use crate::series::{PySeries, unwrapped};
 
-/// Each row's number, and the first row of each number.
-type Numbers = (PySeries, PySeries);
+#[derive(IntoPyObject)]
+pub struct Numbers {
+    /// The number of each row's key.
+    ids: PySeries,
+    /// The first row that has each number.
+    first_rows: PySeries,
+}
 
 fn numbered(
     py: Python,
@@ -20,10 +25,10 @@ fn numbered(
 ) -> PyResult<Numbers> {
     detached(py, || {
         let Numbering { ids, first_rows } = number(&borrow_all(&unwrapped(columns))?)?;
-        Ok((
-            PySeries(Series::from_vec(PlSmallStr::EMPTY, ids)),
-            PySeries(Series::from_vec(PlSmallStr::EMPTY, first_rows)),
-        ))
+        Ok(Numbers {
+            ids: PySeries(Series::from_vec(PlSmallStr::EMPTY, ids)),
+            first_rows: PySeries(Series::from_vec(PlSmallStr::EMPTY, first_rows)),
+        })
     })
 }
 

@@ -4,10 +4,11 @@ mod arrays;
 mod call;
 mod columns;
 mod decisions;
-mod distribution;
 mod keys;
+mod learning;
 mod model;
 mod plugin;
+mod posterior_column;
 mod prior;
 mod rows;
 mod series;
@@ -23,8 +24,9 @@ mod _core {
     use super::{
         arrays::rlmb,
         call::{instruction_set, total_memory},
-        decisions::{compare, learn_counts, learn_normal, sample_column},
+        decisions::{compare, conflict_ratios, model_probabilities, sample_column},
         keys::{distinct_keys, find_keys, number_keys},
+        learning::{g_prior, learn_counts, learn_normal},
         model::Model,
         prior::RegressionPrior,
         stats::Stats,

@@ -1,11 +1,12 @@
-//! Statistics with a prior, as a Python object that answers questions in Series.
+//! Statistics with a prior, as a Python object that answers questions in named Series.
 
 use numpy::{IntoPyArray, PyArray1, PyReadonlyArray1};
-use polars_bayes_core::columns::table::Table;
+use polars_bayes_core::answers::{self, NewRows, Prediction, Question};
+use polars_bayes_core::columns::Table;
 use polars_bayes_core::keys::stream_ids;
-use polars_bayes_core::models::conjugate::SUMMARY_FIELDS;
-use polars_bayes_core::models::linear::{self, NewRows, Prediction, Question, Status};
-use polars_core::prelude::{NewChunkedArray, Series, StringChunked};
+use polars_bayes_core::models::linear::LinearModel;
+use polars_bayes_core::posterior::Status;
+use polars_core::prelude::{NewChunkedArray, StringChunked};
 use pyo3::prelude::*;
 
 use crate::call::{Result, detached};
@@ -23,55 +24,67 @@ pub struct Model {
 
 /// Linear combinations: their weights, row after row, and a point for each.
 #[derive(FromPyObject)]
-pub struct Combinations<'py>(PyReadonlyArray1<'py, f64>, Vec<f64>);
+pub struct Combinations<'py> {
+    weights: PyReadonlyArray1<'py, f64>,
+    points: Vec<f64>,
+}
 
-/// New rows: their description, their columns, their number and the group of each.
+/// Rows to put to a model. `spec` refers to the `columns` by position.
 #[derive(FromPyObject)]
-pub struct NewRowsSpec(RowsSpec, Vec<PySeries>, usize, Option<PySeries>);
+pub struct NewRowsSpec {
+    spec: RowsSpec,
+    columns: Vec<PySeries>,
+    height: usize,
+    /// Each row's group in the model, if there are several.
+    groups: Option<PySeries>,
+}
+
+/// A status, and the column of the statistics that it blames or else zero.
+#[derive(IntoPyObject)]
+struct Diagnosis {
+    status: &'static str,
+    column: usize,
+}
 
 impl NewRowsSpec {
     fn with_rows<T>(
         self,
         work: impl FnOnce(&NewRows) -> polars_bayes_core::Result<T>,
     ) -> Result<T> {
-        let Self(spec, series, rows, groups) = self;
-        let (series, groups) =
-            (all_numeric(&unwrapped(series))?, groups.map(|groups| groups.0.rechunk()));
-        let columns = borrow_all(&series)?;
+        let series = all_numeric(&unwrapped(self.columns))?;
+        let groups = self.groups.map(|groups| groups.0.rechunk());
         Ok(work(&NewRows {
-            rows: spec.rows_of_height(&columns, rows)?,
+            rows: self.spec.rows_of_height(&borrow_all(&series)?, self.height)?,
             groups: groups.as_ref().map(|groups| groups.u32()?.cont_slice()).transpose()?,
         })?)
     }
 }
 
 impl Model {
-    fn core(&self) -> Result<linear::Model<'_>> {
-        Ok(linear::Model::new(&self.stats.get().0, &self.prior.get().0)?)
+    fn core(&self) -> Result<LinearModel<'_>> {
+        Ok(LinearModel::new(&self.stats.get().0, &self.prior.get().0)?)
     }
 
-    fn stream_ids(&self, keys: &[Series]) -> Result<Vec<u128>> {
-        Ok(stream_ids(&borrow_all(keys)?, self.stats.get().0.groups())?)
+    fn stream_ids(&self, keys: Vec<PySeries>) -> Result<Vec<u128>> {
+        Ok(stream_ids(&borrow_all(&unwrapped(keys))?, self.stats.get().0.groups())?)
     }
 
     fn table(
         &self,
         py: Python,
-        names: &[&str],
-        ask: impl FnOnce(linear::Model) -> polars_bayes_core::Result<Table> + Send,
+        ask: impl FnOnce(&LinearModel) -> polars_bayes_core::Result<Table> + Send,
     ) -> PyResult<Vec<PySeries>> {
-        detached(py, || exported(ask(self.core()?)?, names))
+        detached(py, || exported(ask(&self.core()?)?))
     }
 
     fn for_combinations(
         &self,
         py: Python,
-        Combinations(weights, points): &Combinations,
+        combinations: &Combinations,
         question: Question,
-        names: &[&str],
     ) -> PyResult<Vec<PySeries>> {
-        let weights = weights.as_slice()?;
-        self.table(py, names, |model| model.combinations(weights, points, question))
+        let (weights, points) = (combinations.weights.as_slice()?, &combinations.points);
+        self.table(py, |model| answers::combinations(model, weights, points, question))
     }
 
     fn for_rows(
@@ -79,11 +92,10 @@ impl Model {
         py: Python,
         rows: NewRowsSpec,
         prediction: Prediction,
-        names: &[&str],
     ) -> PyResult<Vec<PySeries>> {
         detached(py, || {
             let model = self.core()?;
-            exported(rows.with_rows(|rows| model.predict(rows, prediction))?, names)
+            exported(rows.with_rows(|rows| answers::predict(&model, rows, prediction))?)
         })
     }
 }
@@ -98,60 +110,59 @@ impl Model {
     /// The name of each group's status.
     fn statuses(&self, py: Python) -> PyResult<PySeries> {
         detached(py, || {
-            let statuses = self.core()?.statuses()?;
+            let statuses = answers::statuses(&self.core()?)?;
             let names = statuses.iter().map(|status| status.name());
             Ok(PySeries(StringChunked::from_iter_values("status".into(), names).into()))
         })
     }
 
-    /// The name of the first group's status, and the column that it blames or else zero.
-    fn diagnosis(&self, py: Python) -> PyResult<(&'static str, usize)> {
+    /// That of the first group.
+    fn diagnosis(&self, py: Python) -> PyResult<Diagnosis> {
         detached(py, || {
-            Ok(match self.core()?.statuses()?[0] {
-                status @ (Status::Collinear(column) | Status::NotFinite(column)) => {
-                    (status.name(), column)
-                }
-                status => (status.name(), 0),
-            })
+            let status = answers::statuses(&self.core()?)?[0];
+            let column = match status {
+                Status::Collinear(column) | Status::NotFinite(column) => column,
+                _ => 0,
+            };
+            Ok(Diagnosis { status: status.name(), column })
         })
     }
 
     /// The terms that the first group has no estimate of.
     fn inestimable_terms(&self, py: Python) -> PyResult<Vec<usize>> {
-        detached(py, || Ok(self.core()?.inestimable_terms(0)))
+        detached(py, || Ok(answers::inestimable_terms(&self.core()?, 0)))
     }
 
     fn summary(&self, py: Python, level: f64) -> PyResult<Vec<PySeries>> {
-        self.table(py, &SUMMARY_FIELDS, |model| model.summary(level))
+        self.table(py, |model| answers::summary(model, level))
     }
 
     fn dispersion(&self, py: Python, level: f64) -> PyResult<Vec<PySeries>> {
-        self.table(py, &SUMMARY_FIELDS[1..], |model| model.dispersion(level))
+        self.table(py, |model| answers::dispersion(model, level))
     }
 
     fn criteria(&self, py: Python) -> PyResult<Vec<PySeries>> {
-        self.table(py, &["dic", "pd", "log_evidence"], |model| model.criteria())
+        self.table(py, |model| answers::criteria(model))
     }
 
-    fn densities(&self, py: Python, forms: Combinations) -> PyResult<Vec<PySeries>> {
-        self.for_combinations(py, &forms, Question::Density, &["density"])
+    fn densities(&self, py: Python, combinations: Combinations) -> PyResult<Vec<PySeries>> {
+        self.for_combinations(py, &combinations, Question::Density)
     }
 
     /// With a `level`, the summary of each combination follows its two tails.
-    #[pyo3(signature = (forms, level=None))]
+    #[pyo3(signature = (combinations, level=None))]
     fn tails(
         &self,
         py: Python,
-        forms: Combinations,
+        combinations: Combinations,
         level: Option<f64>,
     ) -> PyResult<Vec<PySeries>> {
         let question = level.map_or(Question::Tails, |level| Question::TailsAndInterval { level });
-        let names = [&["prob_below", "prob_above"], &SUMMARY_FIELDS[1..]].concat();
-        self.for_combinations(py, &forms, question, &names)
+        self.for_combinations(py, &combinations, question)
     }
 
     fn covariance<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyArray1<f64>>> {
-        Ok(detached(py, || Ok(self.core()?.covariance()?))?.into_pyarray(py))
+        Ok(detached(py, || Ok(answers::covariance(&self.core()?)?))?.into_pyarray(py))
     }
 
     fn sample(
@@ -162,9 +173,7 @@ impl Model {
         keys: Vec<PySeries>,
     ) -> PyResult<Vec<PySeries>> {
         detached(py, || {
-            let table = self.core()?.sample(draws, seed, &self.stream_ids(&unwrapped(keys))?)?;
-            let names = vec![""; table.len()];
-            exported(table, &names)
+            exported(answers::sample(&self.core()?, draws, seed, &self.stream_ids(keys)?)?)
         })
     }
 
@@ -175,16 +184,15 @@ impl Model {
         level: f64,
         is_noisy: bool,
     ) -> PyResult<Vec<PySeries>> {
-        self.for_rows(py, rows, Prediction::Interval { level, is_noisy }, &SUMMARY_FIELDS[1..])
+        self.for_rows(py, rows, Prediction::Interval { level, is_noisy })
     }
 
     fn residuals(&self, py: Python, rows: NewRowsSpec) -> PyResult<Vec<PySeries>> {
-        self.for_rows(py, rows, Prediction::Residual, &["residual"])
+        self.for_rows(py, rows, Prediction::Residual)
     }
 
     fn influence(&self, py: Python, rows: NewRowsSpec) -> PyResult<Vec<PySeries>> {
-        let names = ["residual", "fitted", "std_residual", "leverage", "cooks_distance"];
-        self.for_rows(py, rows, Prediction::Influence, &names)
+        self.for_rows(py, rows, Prediction::Influence)
     }
 
     fn simulate<'py>(
@@ -196,8 +204,8 @@ impl Model {
         keys: Vec<PySeries>,
     ) -> PyResult<Bound<'py, PyArray1<f64>>> {
         let simulate = || {
-            let (model, stream_ids) = (self.core()?, self.stream_ids(&unwrapped(keys))?);
-            rows.with_rows(|rows| model.simulate(rows, draws, seed, &stream_ids))
+            let (model, stream_ids) = (self.core()?, self.stream_ids(keys)?);
+            rows.with_rows(|rows| answers::simulate(&model, rows, draws, seed, &stream_ids))
         };
         Ok(detached(py, simulate)?.into_pyarray(py))
     }

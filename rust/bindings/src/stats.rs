@@ -2,8 +2,8 @@
 
 use std::collections::HashMap;
 
-use numpy::{IntoPyArray, PyArray1, PyReadonlyArray1};
-use polars_bayes_core::columns::table::Output;
+use numpy::PyReadonlyArray1;
+use polars_bayes_core::columns::OutputColumn;
 use polars_bayes_core::design::Layout;
 use polars_bayes_core::stats::{self as core, Footprint, LowParts, Totals};
 use polars_core::prelude::*;
@@ -11,65 +11,86 @@ use pyo3::prelude::*;
 use pyo3::types::{PyBytes, PyTuple};
 
 use crate::call::{Error, detached};
-use crate::columns::{all_numeric, borrow, borrow_all, exported};
+use crate::columns::{all_numeric, borrow, borrow_all, column_into_series};
 use crate::rows::RowsSpec;
 use crate::series::{PySeries, unwrapped};
 
 #[pyclass(frozen, module = "polars_bayes._core")]
 pub struct Stats(pub core::Stats);
 
+/// All that statistics hold, as bytes. docs/saved-fits.md gives their meaning.
+#[derive(IntoPyObject)]
+struct Parts<'py> {
+    records: Bound<'py, PyBytes>,
+    /// Each group's n and the sum of the logs of its weights.
+    tallies: Bound<'py, PyBytes>,
+    precise_groups: Bound<'py, PyBytes>,
+    low_parts: Bound<'py, PyBytes>,
+}
+
+/// The statistics of each distinct key, and the first row that holds it.
+#[derive(IntoPyObject)]
+struct Summarised {
+    stats: Stats,
+    first_rows: PySeries,
+}
+
 #[pymethods]
 impl Stats {
     /// The inverse of `parts`.
     #[new]
     fn new(
-        layout: (usize, bool),
+        terms: usize,
+        intercept: bool,
         records: &[u8],
         tallies: &[u8],
-        precise: &[u8],
-        low: &[u8],
+        precise_groups: &[u8],
+        low_parts: &[u8],
     ) -> PyResult<Self> {
         use bytemuck::pod_collect_to_vec as values;
-        let layout = Layout { terms: layout.0, intercept: layout.1 };
-        let low = LowParts { groups: values(precise), values: values(low) };
-        Ok(Self(
-            core::Stats::from_parts(layout, values(records), values(tallies), low)
-                .map_err(Error::from)?,
-        ))
+        let layout = Layout { terms, intercept };
+        let low = LowParts { groups: values(precise_groups), values: values(low_parts) };
+        let stats = core::Stats::from_parts(layout, values(records), values(tallies), low);
+        Ok(Self(stats.map_err(Error::from)?))
     }
 
-    /// The bytes of the records, each group's tally, the groups with low parts, and those parts.
-    fn parts<'py>(&self, py: Python<'py>) -> [Bound<'py, PyBytes>; 4] {
+    fn parts<'py>(&self, py: Python<'py>) -> Parts<'py> {
         use bytemuck::cast_slice as bytes;
         let groups = (0..self.0.groups()).map(|index| self.0.group(index));
         let tallies: Vec<_> = groups.map(|group| [group.n, group.log_weights]).collect();
         let LowParts { groups, values } = self.0.low();
-        [bytes(self.0.records()), bytes(&tallies), bytes(groups), bytes(values)]
-            .map(|part| PyBytes::new(py, part))
+        Parts {
+            records: PyBytes::new(py, bytes(self.0.records())),
+            tallies: PyBytes::new(py, bytes(&tallies)),
+            precise_groups: PyBytes::new(py, bytes(groups)),
+            low_parts: PyBytes::new(py, bytes(values)),
+        }
     }
 
     fn __getnewargs__<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyTuple>> {
-        let (layout, [records, tallies, precise, low]) = (self.0.layout(), self.parts(py));
-        ((layout.terms, layout.intercept), records, tallies, precise, low).into_pyobject(py)
+        let Layout { terms, intercept } = self.0.layout();
+        let Parts { records, tallies, precise_groups, low_parts } = self.parts(py);
+        (terms, intercept, records, tallies, precise_groups, low_parts).into_pyobject(py)
     }
 
-    /// The statistics of each distinct key, with the first row that holds it.
     #[staticmethod]
     fn of(
         py: Python,
         spec: RowsSpec,
         columns: Vec<PySeries>,
         keys: Vec<PySeries>,
-    ) -> PyResult<(Self, PySeries)> {
+    ) -> PyResult<Summarised> {
         let (columns, keys) = (unwrapped(columns), unwrapped(keys));
         detached(py, || {
             let columns = all_numeric(&columns)?;
             let rows = spec.rows(&borrow_all(&columns)?)?;
-            let (stats, first_rows) = match keys.is_empty() {
-                true => (core::Stats::of(&rows)?, Vec::new()),
-                false => core::Stats::by_key(&rows, &borrow_all(&keys)?)?,
+            let (stats, first_rows) = if keys.is_empty() {
+                (core::Stats::of(&rows)?, Vec::new())
+            } else {
+                core::Stats::by_key(&rows, &borrow_all(&keys)?)?
             };
-            Ok((Self(stats), PySeries(Series::from_vec(PlSmallStr::EMPTY, first_rows))))
+            let first_rows = PySeries(Series::from_vec(PlSmallStr::EMPTY, first_rows));
+            Ok(Summarised { stats: Self(stats), first_rows })
         })
     }
 
@@ -77,12 +98,10 @@ impl Stats {
     #[staticmethod]
     fn of_summaries(py: Python, n: PySeries, mean: PySeries, squares: PySeries) -> PyResult<Self> {
         detached(py, || {
-            let read = |series| borrow(series).map(|column| column.read(0..column.rows()));
-            let (n, mean, squares) = (read(&n.0)?, read(&mean.0)?, read(&squares.0)?);
-            let rows = n.iter().zip(mean.iter().zip(squares.iter()));
-            let summaries: Vec<_> = rows
-                .map(|(&n, (&mean, &squares))| Totals::from_mean(n, n, mean, squares))
-                .collect();
+            let read = |series: &PySeries| borrow(&series.0).map(|column| column.to_floats());
+            let (n, mean, squares) = (read(&n)?, read(&mean)?, read(&squares)?);
+            let totals = |row| Totals::from_mean(n[row], n[row], mean[row], squares[row]);
+            let summaries: Vec<_> = (0..n.len()).map(totals).collect();
             Ok(Self(core::Stats::from_summaries(&summaries)))
         })
     }
@@ -106,11 +125,6 @@ impl Stats {
         detached(py, || Ok(Self(self.0.take(groups.0.u32()?.iter())?)))
     }
 
-    /// An upper triangular square root of the first group's cross-products, row-major.
-    fn root<'py>(&self, py: Python<'py>) -> Bound<'py, PyArray1<f64>> {
-        self.0.root(0).into_pyarray(py)
-    }
-
     /// The sums of the footprint, by name.
     fn footprint(&self) -> HashMap<&'static str, u64> {
         let Footprint { responses, dropped, positions, squared_positions } = self.0.footprint();
@@ -124,9 +138,8 @@ impl Stats {
 
     /// The observations in each group.
     fn counts(&self) -> PyResult<PySeries> {
-        let values: Vec<_> = (0..self.0.groups()).map(|index| self.0.group(index).n).collect();
-        let table = vec![Output { values, is_finite: false }];
-        Ok(exported(table, &["n"])?.remove(0))
+        let values = (0..self.0.groups()).map(|index| self.0.group(index).n.into()).collect();
+        Ok(PySeries(column_into_series(OutputColumn::new("n", values)).map_err(Error::from)?))
     }
 
     /// The observations in all groups together.

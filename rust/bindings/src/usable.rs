@@ -1,4 +1,4 @@
-//! The core's rule for which rows are used, as a bitmap.
+//! The core's rule for which rows are used, as a Boolean Series.
 
 use polars_arrow::array::BooleanArray;
 use polars_arrow::bitmap::Bitmap;
@@ -6,20 +6,9 @@ use polars_bayes_core::design::Usable;
 use polars_core::prelude::*;
 use pyo3::prelude::*;
 
-use crate::call::{Result, detached};
+use crate::call::detached;
 use crate::columns::{all_numeric, borrow_all};
 use crate::series::{PySeries, unwrapped};
-
-/// The usable ones among `rows`, or `None` if they all are. Every column is numeric.
-pub fn usable_bitmap(
-    others: &[Series],
-    multipliers: &[Series],
-    rows: usize,
-) -> Result<Option<Bitmap>> {
-    let (others, multipliers) = (borrow_all(others)?, borrow_all(multipliers)?);
-    let bytes = Usable::new(&others, &multipliers).bitmap(rows)?;
-    Ok(bytes.map(|bytes| Bitmap::from_u8_vec(bytes, rows)))
-}
 
 /// Whether each row is used, given its weights and counts and all its `others` columns.
 #[pyfunction]
@@ -30,9 +19,13 @@ pub fn usable_rows(
 ) -> PyResult<PySeries> {
     detached(py, || {
         let others = all_numeric(&unwrapped(others))?;
+        let multipliers = all_numeric(&unwrapped(multipliers))?;
         let rows = others.first().map_or(0, |column| column.len());
-        let bitmap = usable_bitmap(&others, &all_numeric(&unwrapped(multipliers))?, rows)?;
-        let mask = bitmap.unwrap_or_else(|| Bitmap::new_with_value(true, rows));
+        let mask =
+            match Usable::new(&borrow_all(&others)?, &borrow_all(&multipliers)?).bitmap(rows)? {
+                Some(bytes) => Bitmap::from_u8_vec(bytes, rows),
+                None => Bitmap::new_with_value(true, rows),
+            };
         Ok(PySeries(BooleanChunked::from(BooleanArray::from(mask)).into()))
     })
 }

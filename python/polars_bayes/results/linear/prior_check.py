@@ -23,14 +23,6 @@ def prior_check(solution: Solution, stats: _native.Stats, level: float) -> pl.Da
         "data_lower": data["lower"],
         "data_upper": data["upper"],
     }
-    ratio = _conflict_ratio(**ends)
+    ratio = _native.conflict_ratios(**ends)
     conflict = ratio.fill_nan(None) > 1
     return solution.term_table({**ends, "ratio": ratio, "conflict": conflict}, terms)
-
-
-def _conflict_ratio(
-    prior_lower: pl.Series, prior_upper: pl.Series, data_lower: pl.Series, data_upper: pl.Series
-) -> pl.Series:
-    """The gap between two intervals' centres over the sum of their radii: above 1 if they miss."""
-    gap = ((data_lower + data_upper) - (prior_lower + prior_upper)).abs()
-    return gap / ((data_upper - data_lower) + (prior_upper - prior_lower))

@@ -1,25 +1,20 @@
 //! The step before aggregating: check the rows, and make a row that is dropped null in every column.
 
 use polars_arrow::bitmap::Bitmap;
-use polars_bayes_core::columns::{Domain, Size, table};
-use polars_bayes_core::runtime::parallel;
+use polars_bayes_core::columns::{Column, Size};
+use polars_bayes_core::models::conjugate::{Others, RowChecks};
 use polars_core::prelude::*;
 use serde::Deserialize;
 
-use super::Input;
 use super::abi::{PluginFunction, export_plugin_function};
+use super::inputs::{Input, checked_columns};
 use crate::call::Result;
-use crate::columns::{all_numeric, borrow_all, broadcast_length, read_all};
-use crate::usable::usable_bitmap;
+use crate::columns::{all_numeric, borrow_all};
 
-/// Rows are read this many at a time, which stay in cache.
-const PIECE: usize = 1024;
-
-/// What the inputs after the response are.
-#[derive(Deserialize, Clone, Copy, PartialEq)]
+/// How Python spells [`Others`].
+#[derive(Deserialize, Clone, Copy)]
 #[serde(rename_all = "snake_case")]
-enum Others {
-    /// Weights or counts: zero drops the row.
+enum OthersName {
     Multipliers,
     Trials,
     Exposure,
@@ -28,8 +23,8 @@ enum Others {
 #[derive(Deserialize)]
 struct Arguments {
     inputs: Vec<Input>,
-    others: Others,
-    /// The input to return. The checks run with the first, which every query uses.
+    others: OthersName,
+    /// The input to return.
     pick: usize,
 }
 
@@ -37,104 +32,44 @@ export_plugin_function!("usable", Arguments);
 
 impl PluginFunction for Arguments {
     fn output(&self, inputs: &[Field]) -> Result<Field> {
-        output(inputs, self)
+        for (field, input) in inputs.iter().zip(&self.inputs) {
+            input.require(field.dtype())?;
+        }
+        Ok(Field::new(inputs[0].name().clone(), DataType::Float64))
     }
 
     fn call(&self, inputs: &[Series]) -> Result<Series> {
-        call(inputs, self)
-    }
-}
-
-fn output(fields: &[Field], arguments: &Arguments) -> Result<Field> {
-    for (field, input) in fields.iter().zip(&arguments.inputs) {
-        input.require(field.dtype())?;
-    }
-    Ok(Field::new(fields[0].name().clone(), DataType::Float64))
-}
-
-fn call(inputs: &[Series], kwargs: &Arguments) -> Result<Series> {
-    Ok(run(&inputs[..kwargs.inputs.len()], kwargs)?.with_name(inputs[0].name().clone()))
-}
-
-/// A response and its multipliers, checked. The response is null wherever its row is dropped.
-pub fn weighted(series: &[Series], inputs: &[Input]) -> Result<Vec<Series>> {
-    let arguments = Arguments { inputs: inputs.to_vec(), others: Others::Multipliers, pick: 0 };
-    let mut series = all_numeric(series)?;
-    series[0] = checked(series.clone(), &arguments)?;
-    Ok(series)
-}
-
-impl Arguments {
-    /// The rows with no null and no zero multiplier; `None` if that is all of them.
-    fn kept(&self, series: &[Series]) -> Result<Option<Bitmap>> {
-        let (others, multipliers) = match self.others {
-            Others::Multipliers => series.split_at(1),
-            _ => (series, &[][..]),
-        };
-        usable_bitmap(others, multipliers, series[0].len())
-    }
-
-    /// Checks the rows from `first` on. One that is dropped may hold anything, so a failure is
-    /// checked again without those.
-    fn check_kept(
-        &self,
-        values: &[&[f64]],
-        first: usize,
-        kept: Option<&Bitmap>,
-    ) -> polars_bayes_core::Result<()> {
-        self.check(values).or_else(|_| {
-            let is_kept = |row: &usize| kept.is_none_or(|kept| kept.get_bit(first + row));
-            let used = |all: &&[f64]| (0..all.len()).filter(is_kept).map(|row| all[row]).collect();
-            let used: Vec<Vec<f64>> = values.iter().map(used).collect();
-            self.check(&used.iter().map(Vec::as_slice).collect::<Vec<_>>())
-        })
-    }
-
-    fn check(&self, values: &[&[f64]]) -> polars_bayes_core::Result<()> {
-        for (values, input) in values.iter().zip(&self.inputs) {
-            input.domain.check(&input.label, values)?;
+        for (series, input) in inputs.iter().zip(&self.inputs) {
+            input.require(series.dtype())?;
         }
-        let size = match self.others {
-            Others::Trials if values.len() > 1 => Size::Trials,
-            Others::Exposure if values.len() > 1 => Size::Exposure,
-            _ => return Ok(()),
+        let others = match self.others {
+            OthersName::Multipliers => Others::Multipliers,
+            OthersName::Trials => Others::Size(Size::Trials),
+            OthersName::Exposure => Others::Size(Size::Exposure),
         };
-        size.check((&self.inputs[0].label, values[0]), (&self.inputs[1].label, values[1]))
+        let series = of_one_length(all_numeric(&inputs[..self.inputs.len()])?)?;
+        let picked = usable(&series, &self.inputs, others, self.pick)?;
+        Ok(picked.with_name(inputs[0].name().clone()))
     }
 }
 
-fn run(inputs: &[Series], arguments: &Arguments) -> Result<Series> {
-    for (column, input) in inputs.iter().zip(&arguments.inputs) {
-        input.require(column.dtype())?;
-    }
-    checked(all_numeric(inputs)?, arguments)
-}
-
-fn checked(mut series: Vec<Series>, arguments: &Arguments) -> Result<Series> {
-    let rows = broadcast_length(&borrow_all(&series)?)?;
-    for column in series.iter_mut().filter(|column| column.len() != rows) {
-        *column = column.new_from_index(0, rows);
-    }
-    let (kept, picked) = (arguments.kept(&series)?, &series[arguments.pick]);
-    let is_ready = picked.dtype() == &DataType::Float64;
-    let is_checked =
-        arguments.pick == 0 && arguments.inputs.iter().any(|input| input.domain != Domain::Real);
-    let columns = borrow_all(if is_checked { &series } else { std::slice::from_ref(picked) })?;
-    let tasks = parallel::tasks(if is_ready && !is_checked { 0 } else { rows }, 1, 1);
-    let mut converted = table::build(usize::from(!is_ready), tasks, |rows, sink| {
-        let mut buffers = Vec::new();
-        for rows in parallel::pieces(rows, PIECE) {
-            let values = read_all(&columns, &rows, &mut buffers);
-            if is_checked {
-                arguments.check_kept(&values, rows.start, kept.as_ref())?;
-            }
-            sink.append(|_| values[0]);
-        }
-        Ok(())
-    })?;
-    let floats = match converted.pop() {
-        Some(output) => Float64Chunked::from_vec(PlSmallStr::EMPTY, output.values),
+/// The numeric `series` at `place` as `Float64`, with a null in each row that is dropped.
+pub fn usable(series: &[Series], inputs: &[Input], others: Others, place: usize) -> Result<Series> {
+    let columns = checked_columns(series, inputs)?;
+    let (checks, picked) = (RowChecks::new(&columns, others)?, &series[place]);
+    let floats = match checks.run(place, picked.dtype() != &DataType::Float64)? {
+        Some(converted) => Float64Chunked::from_vec(PlSmallStr::EMPTY, converted.into_values()),
         None => picked.f64()?.clone(),
     };
-    Ok(floats.with_validity(kept).into_series())
+    let validity = checks.kept.map(|bytes| Bitmap::from_u8_vec(bytes, picked.len()));
+    Ok(floats.with_validity(validity).into_series())
+}
+
+/// Repeats each of `series` that has a single value.
+fn of_one_length(mut series: Vec<Series>) -> Result<Vec<Series>> {
+    let rows = Column::broadcast_rows(&borrow_all(&series)?)?;
+    for own in series.iter_mut().filter(|own| own.len() != rows) {
+        *own = own.new_from_index(0, rows);
+    }
+    Ok(series)
 }
