@@ -5,6 +5,7 @@ pub mod factor;
 pub mod grid;
 pub mod minimise;
 pub mod quadrature;
+pub mod rank;
 mod real;
 pub mod roots;
 pub mod svd;
