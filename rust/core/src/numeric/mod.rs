@@ -3,11 +3,13 @@
 pub mod digamma;
 pub mod factor;
 pub mod grid;
+pub mod lanes;
 pub mod minimise;
 pub mod quadrature;
 pub mod rank;
 mod real;
 pub mod roots;
+pub mod square;
 pub mod svd;
 mod vectors;
 
