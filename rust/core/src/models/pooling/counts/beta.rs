@@ -2,15 +2,14 @@
 
 use super::profile::{Profile, Score, best_link, best_profile};
 use super::rising::Histogram;
-use super::{total, usable};
+use super::{Group, total};
 use crate::Result;
 use crate::dist::Beta;
 use crate::models::pooling::refuse;
 
-/// Learns the prior from each group's total `successes` and `trials`.
-pub fn learn_beta(successes: &[f64], trials: &[f64]) -> Result<Beta> {
-    let groups = usable(successes, trials)?;
-    let all = total(&groups);
+/// Learns the prior from each group's total successes and trials.
+pub(super) fn learn(groups: &[Group]) -> Result<Beta> {
+    let all = total(groups);
     if all.events == 0.0 || all.events == all.size {
         return refuse(
             "every trial has the same outcome, so the data show neither a typical rate nor a spread",
@@ -74,6 +73,11 @@ impl Likelihood {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::models::pooling::counts::examples::Rows;
+
+    fn learn_beta(successes: &[f64], trials: &[f64]) -> Result<Beta> {
+        learn(&Rows::of_totals(successes, trials).sums().usable()?)
+    }
 
     #[test]
     fn recovers_the_uniform_prior_from_equally_common_counts() {

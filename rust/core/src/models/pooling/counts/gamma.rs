@@ -2,16 +2,15 @@
 
 use super::profile::{Profile, Score, best_link, best_profile};
 use super::rising::Histogram;
-use super::{Counts, total, usable};
+use super::{Group, Total, total};
 use crate::Result;
 use crate::dist::Gamma;
 use crate::models::pooling::refuse;
 use crate::runtime::parallel;
 
-/// Learns the prior from each group's total `events` and `exposures`.
-pub fn learn_gamma(events: &[f64], exposures: &[f64]) -> Result<Gamma> {
-    let groups = usable(events, exposures)?;
-    let all = total(&groups);
+/// Learns the prior from each group's total events and exposure.
+pub(super) fn learn(groups: &[Group]) -> Result<Gamma> {
+    let all = total(groups);
     let events = Histogram::new(groups.iter().map(|group| group.events));
     if events.count() < 2.0 {
         return refuse(
@@ -38,14 +37,16 @@ struct Pool {
     events: f64,
 }
 
-fn pools(mut groups: Vec<Counts>) -> Vec<Pool> {
-    groups.sort_unstable_by_key(|group| group.size.to_bits());
-    let pool = |run: &[Counts]| Pool {
+fn pools(groups: &[Group]) -> Vec<Pool> {
+    let totals = groups.iter().map(|group| Total { events: group.events, size: group.size });
+    let mut totals: Vec<_> = totals.collect();
+    totals.sort_unstable_by_key(|group| group.size.to_bits());
+    let pool = |run: &[Total]| Pool {
         exposure: run[0].size,
         groups: run.len() as f64,
-        events: total(run).events,
+        events: run.iter().map(|group| group.events).sum(),
     };
-    groups.chunk_by(|a, b| a.size == b.size).map(pool).collect()
+    totals.chunk_by(|a, b| a.size == b.size).map(pool).collect()
 }
 
 /// The negative binomial likelihood of all groups.
@@ -109,25 +110,28 @@ impl Likelihood {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::models::pooling::counts::examples::Rows;
 
     #[test]
     fn recovers_the_exponential_prior_from_geometric_counts() {
         // Half the groups have no event, a quarter have one, and so on.
         let events: Vec<f64> = (1..1_u32 << 16).map(|i| f64::from(i.trailing_zeros())).collect();
-        let prior = learn_gamma(&events, &vec![3.0; events.len()]).unwrap();
+        let rows = Rows::of_totals(&events, &vec![3.0; events.len()]);
+        let prior = learn(&rows.sums().usable().unwrap()).unwrap();
         assert!((prior.shape - 1.0).abs() < 5e-3);
         assert!((prior.rate - 3.0).abs() < 2e-2);
     }
 
     #[test]
     fn the_score_of_many_exposures_is_the_plain_sum() {
-        let group = |i: u32| Counts { events: f64::from(i % 7), size: f64::from(1 + i / 2) * 1e-4 };
-        let groups: Vec<_> = (0..120_000).map(group).collect();
+        let events: Vec<f64> = (0..120_000).map(|i| f64::from(i % 7)).collect();
+        let sizes: Vec<f64> = (0..120_000).map(|i| f64::from(1 + i / 2) * 1e-4).collect();
+        let groups = Rows::of_totals(&events, &sizes).sums().usable().unwrap();
         let plain: f64 = groups.iter().map(|g| 2.0 * (g.events - g.size) / (2.0 + g.size)).sum();
         let likelihood = Likelihood {
             events: Histogram::new(groups.iter().map(|group| group.events)),
             all_events: total(&groups).events,
-            pools: pools(groups),
+            pools: pools(&groups),
         };
         assert!((likelihood.score(2.0, 0.0).unwrap().slope / plain - 1.0).abs() < 1e-9);
     }
