@@ -8,7 +8,7 @@ use polars_bayes_core::columns::{Column, Values};
 use polars_bayes_core::design::{Design, Layout, Rows, Sizes, Term};
 use polars_bayes_core::dist::{Beta, Distribution, Gamma, Marginal, Probability, StudentT};
 use polars_bayes_core::models::linear::{LinearModel, Prior};
-use polars_bayes_core::models::pooling::learn_normal;
+use polars_bayes_core::models::pooling::{Noise, learn_normal};
 use polars_bayes_core::runtime::random::{self, Purpose};
 use polars_bayes_core::stats::Stats;
 
@@ -54,7 +54,7 @@ fn statistics(criterion: &mut Criterion) {
             let model = LinearModel::new(&grouped, &Prior::Flat).unwrap();
             drop(black_box(answers::summary(&model, 0.95)));
         });
-        time("learn a prior", &|| drop(black_box(learn_normal(&grouped_means, None))));
+        time("learn a prior", &|| drop(black_box(learn_normal(&grouped_means, Noise::ByGroup))));
     }
 }
 

@@ -29,6 +29,8 @@ LIBRARY = Path(_core.__file__).resolve()
 
 conflict_ratios = _core.conflict_ratios
 find_keys = _core.find_keys
+learn_beta = _core.learn_beta
+learn_gamma = _core.learn_gamma
 model_probabilities = _core.model_probabilities
 rlmb = _core.rlmb
 sample_column = _core.sample_column
@@ -289,30 +291,8 @@ def g_prior(stats: Stats, arguments: GPriorArguments) -> dict[str, Any]:
     return found | vectors | matrices
 
 
-class LearnedNormal(NamedTuple):
-    mean: list[float]
-    covariance: list[float]
-    """Row-major."""
-    sigma: float
-
-
-class LearnedBeta(NamedTuple):
-    alpha: float
-    beta: float
-
-
-class LearnedGamma(NamedTuple):
-    shape: float
-    rate: float
-
-
-def learn_normal(stats: Stats, sigma: float | None) -> LearnedNormal:
-    return LearnedNormal(**_core.learn_normal(stats._core, sigma))
-
-
-def learn_beta(successes: pl.Series, trials: pl.Series) -> LearnedBeta:
-    return LearnedBeta(**_core.learn_counts(successes, trials, True))
-
-
-def learn_gamma(events: pl.Series, exposures: pl.Series) -> LearnedGamma:
-    return LearnedGamma(**_core.learn_counts(events, exposures, False))
+def learn_normal(stats: Stats, sigma: float | None, by_group: bool) -> dict[str, Any]:
+    """`mean`, the row-major `covariance` and `sigma`; if groups' noise differs, also how."""
+    learned = _core.learn_normal(stats._core, sigma, by_group)
+    noise: dict[str, Any] = learned.pop("noise")
+    return learned | noise

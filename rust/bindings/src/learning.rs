@@ -3,13 +3,19 @@
 use std::collections::HashMap;
 
 use polars_bayes_core::models::linear::{GPriorSettings, Strength};
-use polars_bayes_core::models::pooling;
+use polars_bayes_core::models::pooling::{
+    self, BetaDispersion, CountSums, GammaDispersion, LearnedBeta, LearnedGamma, Noise,
+    NoiseByGroup,
+};
 use pyo3::prelude::*;
 
-use crate::call::detached;
+use crate::call::{Result, detached};
 use crate::columns::borrow;
 use crate::series::PySeries;
 use crate::stats::Stats;
+
+/// Numbers by the names that priors give them.
+type Parameters = HashMap<&'static str, f64>;
 
 /// The covariance is row-major.
 #[derive(IntoPyObject)]
@@ -17,33 +23,71 @@ pub struct LearnedNormal {
     mean: Vec<f64>,
     covariance: Vec<f64>,
     sigma: f64,
+    /// `sigma_df`, `skew` and `growth`, or nothing if all groups share `sigma`.
+    noise: Parameters,
 }
 
 #[pyfunction]
-pub fn learn_normal(py: Python, stats: &Stats, sigma: Option<f64>) -> PyResult<LearnedNormal> {
-    let pooling::LearnedNormal { mean, covariance, sigma } =
-        detached(py, || Ok(pooling::learn_normal(&stats.0, sigma)?))?;
-    Ok(LearnedNormal { mean, covariance, sigma })
-}
-
-/// `alpha` and `beta` if the sizes are trials, or else `shape` and `rate`.
-#[pyfunction]
-pub fn learn_counts(
+pub fn learn_normal(
     py: Python,
+    stats: &Stats,
+    sigma: Option<f64>,
+    by_group: bool,
+) -> PyResult<LearnedNormal> {
+    let noise = sigma.map_or(if by_group { Noise::ByGroup } else { Noise::Shared }, Noise::Known);
+    let pooling::LearnedNormal { mean, covariance, sigma, by_group } =
+        detached(py, || Ok(pooling::learn_normal(&stats.0, noise)?))?;
+    let mut noise = Parameters::new();
+    if let Some(NoiseByGroup { sigma_df, skew, growth }) = by_group {
+        noise.extend([("sigma_df", sigma_df), ("skew", skew), ("growth", growth)]);
+    }
+    Ok(LearnedNormal { mean, covariance, sigma, noise })
+}
+
+/// The fields of [`CountSums`], with a row for each group.
+#[derive(FromPyObject)]
+#[pyo3(from_item_all)]
+pub struct CountSeries {
+    rows: PySeries,
     events: PySeries,
     sizes: PySeries,
-    are_trials: bool,
-) -> PyResult<HashMap<&'static str, f64>> {
-    detached(py, || {
-        let (events, sizes) = (borrow(&events.0)?.to_floats(), borrow(&sizes.0)?.to_floats());
-        Ok(HashMap::from(if are_trials {
-            let prior = pooling::learn_beta(&events, &sizes)?;
-            [("alpha", prior.alpha), ("beta", prior.beta)]
-        } else {
-            let prior = pooling::learn_gamma(&events, &sizes)?;
-            [("shape", prior.shape), ("rate", prior.rate)]
-        }))
-    })
+    squared_sizes: PySeries,
+    squared_events_over_sizes: PySeries,
+}
+
+impl CountSeries {
+    fn learn<T>(&self, learn: fn(&CountSums) -> polars_bayes_core::Result<T>) -> Result<T> {
+        let read = |series: &PySeries| borrow(&series.0).map(|column| column.to_floats());
+        Ok(learn(&CountSums {
+            rows: &read(&self.rows)?,
+            events: &read(&self.events)?,
+            sizes: &read(&self.sizes)?,
+            squared_sizes: &read(&self.squared_sizes)?,
+            squared_events_over_sizes: &read(&self.squared_events_over_sizes)?,
+        })?)
+    }
+}
+
+/// `alpha` and `beta`, and for overdispersed rows also `dispersion` and `row_size`.
+#[pyfunction]
+pub fn learn_beta(py: Python, sums: CountSeries) -> PyResult<Parameters> {
+    let LearnedBeta { prior, overdispersion } = detached(py, || sums.learn(pooling::learn_beta))?;
+    let mut parameters = Parameters::from([("alpha", prior.alpha), ("beta", prior.beta)]);
+    if let Some(BetaDispersion { dispersion, row_size }) = overdispersion {
+        parameters.extend([("dispersion", dispersion), ("row_size", row_size)]);
+    }
+    Ok(parameters)
+}
+
+/// `shape` and `rate`, and for overdispersed rows also `dispersion`, `burst` and `row_size`.
+#[pyfunction]
+pub fn learn_gamma(py: Python, sums: CountSeries) -> PyResult<Parameters> {
+    let LearnedGamma { prior, overdispersion } = detached(py, || sums.learn(pooling::learn_gamma))?;
+    let mut parameters = Parameters::from([("shape", prior.shape), ("rate", prior.rate)]);
+    if let Some(GammaDispersion { dispersion, burst, row_size }) = overdispersion {
+        parameters.extend([("dispersion", dispersion), ("burst", burst), ("row_size", row_size)]);
+    }
+    Ok(parameters)
 }
 
 /// The arguments of `prior_setup`, checked. The strength is `sd`, else `pwt`, else `n_prior`.

@@ -26,7 +26,7 @@ mod _core {
         call::{instruction_set, total_memory},
         decisions::{compare, conflict_ratios, model_probabilities, sample_column},
         keys::{distinct_keys, find_keys, number_keys},
-        learning::{g_prior, learn_counts, learn_normal},
+        learning::{g_prior, learn_beta, learn_gamma, learn_normal},
         model::Model,
         prior::RegressionPrior,
         stats::Stats,

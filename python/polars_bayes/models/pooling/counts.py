@@ -17,15 +17,15 @@ from polars_bayes.priors.likelihood import BINOMIAL, POISSON, Likelihood
 def learn_beta(
     source: Source, y: IntoColumn, by: tuple[str, ...], sizes: dict[str, IntoValue | None]
 ) -> Beta:
-    learned = _native.learn_beta(*_totals(source, y, by, sizes, BINOMIAL))
-    return Beta(learned.alpha, learned.beta)
+    learned = _native.learn_beta(_totals(source, y, by, sizes, BINOMIAL))
+    return Beta(learned["alpha"], learned["beta"])
 
 
 def learn_gamma(
     source: Source, y: IntoColumn, by: tuple[str, ...], sizes: dict[str, IntoValue | None]
 ) -> Gamma:
-    learned = _native.learn_gamma(*_totals(source, y, by, sizes, POISSON))
-    return Gamma(learned.shape, learned.rate)
+    learned = _native.learn_gamma(_totals(source, y, by, sizes, POISSON))
+    return Gamma(learned["shape"], learned["rate"])
 
 
 def _totals(
@@ -34,8 +34,8 @@ def _totals(
     by: tuple[str, ...],
     sizes: dict[str, IntoValue | None],
     likelihood: Likelihood,
-) -> tuple[pl.Series, pl.Series]:
-    """Each group's events, and its trials or exposure."""
+) -> dict[str, pl.Series]:
+    """Each group's events, and its trials or exposure, as if they were one row."""
     inputs = row_inputs(y, likelihood, sizes)
     sums = aggregate(inputs, likelihood)
     totals = {"events": sums["total"].expr, "size": sums.get("weight", sums["n"]).expr}
@@ -48,4 +48,10 @@ def _totals(
     events, size = table["events"], table["size"]
     if count := np.count_nonzero(~np.isfinite(events.to_numpy() + size.to_numpy())):
         refuse_inputs(source, Spoiled(int(count), table.height), inputs.values(), read)
-    return events, size
+    return {
+        "rows": (size > 0).cast(pl.Float64),
+        "events": events,
+        "sizes": size,
+        "squared_sizes": size * size,
+        "squared_events_over_sizes": (events * events / size).fill_nan(0),
+    }

@@ -83,10 +83,10 @@ def learn_normal(
 ) -> Normal:
     """The noise is learned too, unless it is one known `sigma` or is in the column `se`."""
     # Rows with an `se` were divided by it as they were read.
-    learned = _native.learn_normal(stats, sigma if se is None else 1.0)
-    noise = learned.sigma if se is None else se
+    learned = _native.learn_normal(stats, sigma if se is None else 1.0, by_group=False)
+    noise = learned["sigma"] if se is None else se
     if terms == (INTERCEPT,):
-        (mean,), (variance,) = learned.mean, learned.covariance
+        (mean,), (variance,) = learned["mean"], learned["covariance"]
         return Normal(mean, variance**0.5, sigma=noise)
-    means = dict(zip(terms, learned.mean, strict=True))
-    return Normal(means, cov=np.reshape(learned.covariance, (len(terms), -1)), sigma=noise)
+    means = dict(zip(terms, learned["mean"], strict=True))
+    return Normal(means, cov=np.reshape(learned["covariance"], (len(terms), -1)), sigma=noise)

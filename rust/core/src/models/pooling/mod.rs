@@ -6,9 +6,12 @@
 
 mod counts;
 mod normal;
+mod sums;
 
-pub use counts::{learn_beta, learn_gamma};
-pub use normal::{LearnedNormal, learn_normal};
+pub use counts::{
+    BetaDispersion, CountSums, GammaDispersion, LearnedBeta, LearnedGamma, learn_beta, learn_gamma,
+};
+pub use normal::{LearnedNormal, Noise, NoiseByGroup, learn_normal};
 
 use crate::{Error, Result};
 
@@ -27,4 +30,18 @@ fn require_groups(groups: usize) -> Result<()> {
         ));
     }
     Ok(())
+}
+
+/// The positive x that minimises (x - `estimate`)² / 2 - `strength` ln x: an estimate of a variance,
+/// which may be negative, under the penalty.
+fn kept_off_zero(estimate: f64, strength: f64) -> f64 {
+    // The roots of x² - estimate x - strength, in forms that do not cancel.
+    let larger = (estimate.hypot(2.0 * strength.sqrt()) + estimate.abs()) / 2.0;
+    if estimate > 0.0 { larger } else { strength / larger }
+}
+
+/// A value between -1 and 1 that looks random, and that any language can reproduce.
+#[cfg(test)]
+fn wave(index: usize) -> f64 {
+    (index as f64).powi(2).sin()
 }
