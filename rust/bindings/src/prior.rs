@@ -21,6 +21,7 @@ impl PriorSpec {
         let kind = match self.kind.as_str() {
             "flat" => PriorKind::Flat,
             "normal_normal" => PriorKind::KnownNoise,
+            "normal_by_group" => PriorKind::ByGroup,
             "normal_gamma" => PriorKind::Conjugate,
             "independent" => PriorKind::Independent,
             "known_coefficients" => PriorKind::KnownCoefficients,

@@ -2,6 +2,7 @@
 
 use polars_bayes_core::answers;
 use polars_bayes_core::dist::{Beta, Distribution, Gamma, Marginal, Normal, Probability, StudentT};
+use polars_bayes_core::models::GroupNoise;
 use polars_bayes_core::models::conjugate::{Conjugate, KnownNoise};
 use polars_bayes_core::models::linear::{Gaussian, LinearModel, Prior};
 use polars_bayes_core::stats::{Stats, Totals};
@@ -36,6 +37,25 @@ proptest! {
         let [mean, sd] = by_regression(data, &Prior::KnownNoise { coefficients, sigma });
         prop_assert!((mean - scalar.mean).abs() < 1e-13);
         prop_assert!((sd - scalar.sd).abs() < 1e-13);
+    }
+
+    #[test]
+    fn the_two_updates_agree_where_each_group_has_its_own_noise(
+        n in 0..60u32,
+        mean in -9.0..9.0,
+        variance in 0.0..30.0,
+        sigma_df in 1.25..40.0,
+        skew in -4.0..4.0,
+        growth in 0.0..0.9,
+    ) {
+        let n = f64::from(n);
+        let data = Totals::from_mean(n, n, mean, variance * (n - 1.0).max(0.0));
+        let noise = GroupNoise { sigma: 1.5, sigma_df, skew, growth };
+        let scalar = Normal { mean: 2.0, sd: 0.7 }.update(noise, &data).unwrap();
+        let coefficients = Gaussian::new(vec![2.0], &[0.49]).unwrap();
+        let [mean, sd] = by_regression(data, &Prior::ByGroup { coefficients, noise });
+        prop_assert!((mean - scalar.location).abs() < 1e-13);
+        prop_assert!((sd - scalar.sd().unwrap()).abs() < 1e-13);
     }
 
     #[test]

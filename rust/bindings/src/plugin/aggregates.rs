@@ -1,6 +1,6 @@
 //! Python's description of each group's aggregates.
 
-use polars_bayes_core::models::conjugate::{Aggregates, Centre, Spread};
+use polars_bayes_core::models::conjugate::{Aggregates, Centre, Covariances, Spread};
 use polars_core::prelude::*;
 use serde::Deserialize;
 
@@ -18,6 +18,12 @@ pub struct AggregatesSpec {
     squares: Option<usize>,
     variance: Option<usize>,
     sd: Option<usize>,
+    squares_about_prior_mean: Option<usize>,
+    /// For overdispersed counts, the sum of the squares of the rows' sizes.
+    squared_sizes: Option<usize>,
+    /// For a ratio, beside `variance`: that of the denominator, and the covariance of the two.
+    per_variance: Option<usize>,
+    covariance: Option<usize>,
     /// No aggregate, but a value with the dtype of a response that Polars has cast to `Float64`.
     pub dtype: Option<usize>,
 }
@@ -39,8 +45,15 @@ impl AggregatesSpec {
         }
     }
 
+    fn covariances(&self) -> Option<Covariances> {
+        let (numerator, denominator) = (self.variance?, self.per_variance?);
+        Some(Covariances { numerator, denominator, both: self.covariance? })
+    }
+
     pub fn places(&self) -> Aggregates {
-        let spread = (self.squares.map(Spread::Squares))
+        let spread = (self.covariances().map(Spread::Ratio))
+            .or(self.squares.or(self.squared_sizes).map(Spread::Squares))
+            .or(self.squares_about_prior_mean.map(Spread::AboutPriorMean))
             .or(self.variance.map(Spread::Variance))
             .or(self.sd.map(Spread::Sd));
         Aggregates {

@@ -18,6 +18,7 @@ enum OthersName {
     Multipliers,
     Trials,
     Exposure,
+    Per,
 }
 
 #[derive(Deserialize)]
@@ -46,6 +47,7 @@ impl PluginFunction for Arguments {
             OthersName::Multipliers => Others::Multipliers,
             OthersName::Trials => Others::Size(Size::Trials),
             OthersName::Exposure => Others::Size(Size::Exposure),
+            OthersName::Per => Others::Denominator,
         };
         let series = of_one_length(all_numeric(&inputs[..self.inputs.len()])?)?;
         let picked = usable(&series, &self.inputs, others, self.pick)?;

@@ -32,6 +32,13 @@ impl Shapes {
     }
 }
 
+/// A positive `shape` rounded to so many `bits` after its first, so that few such need quantiles.
+#[inline(always)]
+pub(crate) fn with_few_digits(shape: f64, bits: u32) -> f64 {
+    let dropped = f64::MANTISSA_DIGITS - 1 - bits;
+    f64::from_bits(shape.to_bits().wrapping_add(1 << (dropped - 1)) >> dropped << dropped)
+}
+
 /// The centre, spread and interval of a distribution.
 #[derive(Debug, Clone, Copy)]
 pub struct Summary {

@@ -14,6 +14,7 @@ mod quantile;
 mod student;
 
 pub use beta::Beta;
+pub(crate) use cache::with_few_digits;
 pub use cache::{QuantileCache, Shapes, Summary};
 pub use gamma::Gamma;
 pub use inverse_gamma::InverseGamma;

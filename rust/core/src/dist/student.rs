@@ -2,7 +2,7 @@
 
 use cdflib::special::beta_log;
 
-use super::{Beta, Distribution, Normal, Probability, Shapes, Tails, fill};
+use super::{Beta, Distribution, Normal, Probability, Shapes, Tails, fill, parameters};
 use crate::runtime::random::Rng;
 
 /// From here on t is Normal to eleven digits, even 38 standard deviations out.
@@ -18,6 +18,8 @@ pub struct StudentT {
     /// Zero is a point mass.
     pub scale: f64,
 }
+
+parameters!(StudentT { location: Real, scale: Positive, df: Positive });
 
 impl StudentT {
     fn beta(&self) -> Beta {

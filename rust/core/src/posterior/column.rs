@@ -4,7 +4,9 @@ use std::ops::Range;
 
 use crate::Result;
 use crate::columns::{Column, Missing, Nullable};
-use crate::dist::{Beta, Gamma, Marginal, Normal, NormalGamma, Parameter, Parameters, Summary};
+use crate::dist::{
+    Beta, Gamma, Marginal, Normal, NormalGamma, Parameter, Parameters, StudentT, Summary,
+};
 
 /// A row's posterior, or what stands in its place.
 pub type MaybeMarginal = std::result::Result<Marginal, Missing>;
@@ -25,6 +27,13 @@ impl OneParameter for Normal {
     #[inline(always)]
     fn marginal(self) -> Marginal {
         Marginal::Normal(self)
+    }
+}
+
+impl OneParameter for StudentT {
+    #[inline(always)]
+    fn marginal(self) -> Marginal {
+        Marginal::StudentT(self)
     }
 }
 
@@ -64,8 +73,13 @@ pub struct ColumnKind {
 }
 
 impl ColumnKind {
-    const ALL: [Self; 4] =
-        [Self::of::<Normal>(), Self::of::<NormalGamma>(), Self::of::<Beta>(), Self::of::<Gamma>()];
+    const ALL: [Self; 5] = [
+        Self::of::<Normal>(),
+        Self::of::<StudentT>(),
+        Self::of::<NormalGamma>(),
+        Self::of::<Beta>(),
+        Self::of::<Gamma>(),
+    ];
 
     /// The kind that holds a `P`.
     pub const fn of<P: OneParameter>() -> Self {

@@ -22,6 +22,14 @@ impl<'a> Forms<'a> {
         (p + 1) * (p + 1) + p
     }
 
+    /// Multiplies the loadings of every form in `values` by `factor`.
+    #[inline(always)]
+    pub fn scale_loadings(p: usize, values: &mut [f64], factor: f64) {
+        for form in values[..(p + 1) * (p + 1)].chunks_exact_mut(p + 1) {
+            form[1..].iter_mut().for_each(|loading| *loading *= factor);
+        }
+    }
+
     /// The form of a coefficient; past the last, that of the fitted value at the origin.
     #[inline(always)]
     pub fn coefficient(self, term: usize) -> &'a [f64] {

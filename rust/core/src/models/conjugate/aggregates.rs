@@ -35,15 +35,44 @@ pub enum Spread {
     Variance(usize),
     /// The standard deviation, with divisor n - 1.
     Sd(usize),
+    /// The weighted sum of squares about the prior's mean, which takes only one pass over the rows.
+    AboutPriorMean(usize),
+    /// For the ratio of a total to a weight that is itself a total of the same rows.
+    Ratio(Covariances),
 }
 
+/// The columns of the variances, with divisor n, of a ratio's two parts.
+#[derive(Clone, Copy)]
+pub struct Covariances {
+    /// Of the rows of its numerator.
+    pub numerator: usize,
+    /// Of those of its denominator.
+    pub denominator: usize,
+    /// Their covariance.
+    pub both: usize,
+}
+
+/// A difference of sums of squares is taken as rounding below this share of them.
+const CANCELLED: f64 = 1e-13;
+
 impl Aggregates {
-    /// Writes the sum of squares of each group of `columns` to `out`.
+    /// Writes the sum of squares of each group of `columns` to `out`. The first of `parameters`
+    /// is the prior's mean, if it has one.
     #[inline(always)]
-    pub(super) fn squares(&self, columns: &[&[Nullable]], out: &mut [Nullable]) {
+    pub(super) fn squares(
+        &self,
+        columns: &[&[Nullable]],
+        parameters: &[&[Nullable]],
+        out: &mut [Nullable],
+    ) {
         let rows = out.len();
         let column = |place: usize| &columns[place][..rows];
         let n = Nullable::unchecked(column(self.n));
+        let weight = Nullable::unchecked(column(self.weight));
+        let mean = |row: usize| match self.centre {
+            Centre::Total(place) => column(place)[row].or_nan() / weight[row],
+            Centre::Mean(place) => column(place)[row].or_nan(),
+        };
         match self.spread {
             Spread::Unneeded => {}
             Spread::Squares(place) => out.copy_from_slice(column(place)),
@@ -57,6 +86,33 @@ impl Aggregates {
                     *out = if n > 1.0 { sd.map(|sd| sd * sd * (n - 1.0)) } else { 0.0.into() };
                 }
             }
+            Spread::AboutPriorMean(place) => {
+                for (row, (out, whole)) in out.iter_mut().zip(column(place)).enumerate() {
+                    let gap = mean(row) - parameters[0][row].or_nan();
+                    *out = whole.map(|whole| {
+                        let squares = whole - weight[row] * gap * gap;
+                        if squares <= CANCELLED * whole { 0.0 } else { squares }
+                    });
+                }
+            }
+            Spread::Ratio(Covariances { numerator, denominator, both }) => {
+                for (row, out) in out.iter_mut().enumerate() {
+                    let parts =
+                        [numerator, denominator, both].map(|place| column(place)[row].or_nan());
+                    let squares =
+                        n[row] * n[row] * residual_variance(mean(row), parts) / weight[row];
+                    *out = (n[row] > 1.0 && weight[row] != 0.0).then_some(squares).into();
+                }
+            }
         }
     }
+}
+
+/// The variance of y - `ratio` x, from those of y and x and their covariance. Over the square of
+/// the mean of x, it is the variance that one row gives the ratio (the delta method).
+#[inline(always)]
+fn residual_variance(ratio: f64, [of_y, of_x, both]: [f64; 3]) -> f64 {
+    let whole = of_y + ratio * ratio * of_x;
+    let variance = whole - 2.0 * ratio * both;
+    if variance <= CANCELLED * whole { 0.0 } else { variance }
 }

@@ -66,7 +66,7 @@ impl Batch<'_> {
         };
         let zero = Nullable::default();
         let mut squares = [zero; Self::ROWS];
-        self.aggregates.squares(self.columns, &mut squares[..rows]);
+        self.aggregates.squares(self.columns, self.parameters, &mut squares[..rows]);
         let Aggregates { n, weight, centre, .. } = self.aggregates;
         let is_total = matches!(centre, Centre::Total(_));
         let (Centre::Total(centre) | Centre::Mean(centre)) = centre;

@@ -5,13 +5,13 @@ use std::ops::Range;
 
 use super::batch::Batch;
 use super::{
-    Aggregates, Binomial, Conjugate, Flat, GammaResponse, KnownNoise, NormalGammaPrior, Poisson,
-    UnknownNoise,
+    Aggregates, Binomial, Conjugate, Flat, GammaResponse, KnownNoise, NormalGammaPrior,
+    OverdispersedBinomial, OverdispersedPoisson, Poisson, UnknownNoise,
 };
 use crate::Result;
 use crate::columns::{CheckedColumn, Column, Domain, Nullable, Sink, Table};
 use crate::dist::{Beta, Gamma, Normal, Parameter, Parameters, Probability, QuantileCache};
-use crate::models::ParameterColumn;
+use crate::models::{GroupNoise, ParameterColumn};
 use crate::posterior::ColumnKind;
 use crate::runtime::parallel;
 
@@ -40,8 +40,11 @@ impl Family {
             "flat" => Self::of::<Flat, UnknownNoise>(),
             "normal_gamma" => Self::of::<NormalGammaPrior, UnknownNoise>(),
             "normal_normal" => Self::of::<Normal, KnownNoise>(),
+            "normal_by_group" => Self::of::<Normal, GroupNoise>(),
             "beta_binomial" => Self::of::<Beta, Binomial>(),
+            "beta_overdispersed" => Self::of::<Beta, OverdispersedBinomial>(),
             "gamma_poisson" => Self::of::<Gamma, Poisson>(),
+            "gamma_overdispersed" => Self::of::<Gamma, OverdispersedPoisson>(),
             "gamma_gamma" => Self::of::<Gamma, GammaResponse>(),
             _ => return None,
         })

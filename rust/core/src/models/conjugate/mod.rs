@@ -7,13 +7,15 @@ mod batch;
 mod counts;
 mod family;
 mod normal;
+mod overdispersed;
 mod rows;
 mod weighted;
 
-pub use aggregates::{Aggregates, Centre, Spread};
+pub use aggregates::{Aggregates, Centre, Covariances, Spread};
 pub use counts::{Binomial, GammaResponse, Poisson};
 pub use family::{Family, ParameterSource};
 pub use normal::{Flat, KnownNoise, NormalGammaPrior, UnknownNoise};
+pub use overdispersed::{OverdispersedBinomial, OverdispersedPoisson};
 pub use rows::{Others, RowChecks};
 pub use weighted::WeightedRows;
 

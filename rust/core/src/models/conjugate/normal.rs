@@ -1,12 +1,13 @@
 //! The mean of Normal rows.
 
 use super::Conjugate;
-use crate::dist::{Normal, NormalGamma, parameters};
+use crate::dist::{Normal, NormalGamma, StudentT, parameters};
+use crate::models::GroupNoise;
 use crate::stats::Totals;
 
 /// The average of two means with weights 1 and `odds`, as a step from the heavier one.
 #[inline(always)]
-pub(super) fn blend(prior: f64, data: f64, odds: f64) -> f64 {
+fn blend(prior: f64, data: f64, odds: f64) -> f64 {
     if odds < 1.0 {
         prior + (data - prior) * (odds / (1.0 + odds))
     } else {
@@ -39,6 +40,22 @@ impl Conjugate<KnownNoise> for Normal {
             sigma / (data.weight * (1.0 + 1.0 / odds)).sqrt()
         };
         (sigma > 0.0).then_some(Self { mean: blend(self.mean, data.mean, odds), sd })
+    }
+}
+
+impl Conjugate<GroupNoise> for Normal {
+    type Posterior = StudentT;
+
+    #[inline(always)]
+    fn update(self, noise: GroupNoise, data: &Totals) -> Option<StudentT> {
+        let pooled = noise.pooled(data.squares, data.n - 1.0);
+        let prior = Self { sd: self.sd * pooled.stretch().sqrt(), ..self };
+        let sigma = noise.sigma * pooled.mean_variance().sqrt();
+        let odds = data.weight * (prior.sd / sigma).powi(2);
+        let mean = data.mean + pooled.skew_correction(data.n, data.weight) / (1.0 + odds);
+        let Self { mean: location, sd: scale } =
+            prior.update(KnownNoise { sigma }, &Totals { mean, ..*data })?;
+        Some(StudentT { df: pooled.df(1.0 / (1.0 + 1.0 / odds)), location, scale })
     }
 }
 
@@ -99,5 +116,29 @@ impl Conjugate<UnknownNoise> for NormalGammaPrior {
             shape: shape + 0.5 * data.n,
             rate: if stays_constant { 0.0 } else { rate + 0.5 * (data.squares + conflict) },
         })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// The expected values come from an implementation in NumPy.
+    #[test]
+    fn a_group_with_its_own_noise_has_the_known_posterior() {
+        let noise = GroupNoise { sigma: 2.0, sigma_df: 6.0, skew: 2.0, growth: 0.25 };
+        for (n, squares, location, scale, df) in [
+            (0.0, 0.0, 1.0, 2.0, 1e16),
+            (1.0, 0.0, 1.666_666_67, 1.763_834_21, 13.5),
+            (2.0, 2.0, 2.559_150_56, 1.444_059_58, 6.375),
+            (10.0, 0.0, 3.222_222_22, 1.018_350_15, 4.0),
+            (10.0, 90.0, 3.453_337_42, 1.012_342_14, 14.0),
+        ] {
+            let data = Totals::from_mean(n, n, 4.0, squares);
+            let found = Normal { mean: 1.0, sd: 2.0 }.update(noise, &data).unwrap();
+            assert!((found.location - location).abs() < 1e-8, "{found:?}");
+            assert!((found.scale - scale).abs() < 1e-8, "{found:?}");
+            assert_eq!(found.df, df);
+        }
     }
 }

@@ -15,6 +15,8 @@ pub enum Others {
     Multipliers,
     /// What limits the response.
     Size(Size),
+    /// The denominator of a ratio, which may be zero in any row.
+    Denominator,
 }
 
 /// A response and the columns that say more about each of its rows, all of one length.

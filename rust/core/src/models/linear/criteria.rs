@@ -111,6 +111,16 @@ impl CriteriaScratch {
                     misfit_gap: at_mean / rate + trace,
                 }
             }
+            Noise::ByGroup(noise) => {
+                let Misfit { at_mean, trace } = self.misfit(solver, p, group);
+                let InverseGamma { shape, rate } = noise.variance;
+                Moments {
+                    variance: noise.variance.mean().unwrap_or(f64::INFINITY),
+                    log_gap: self.log_gap(shape),
+                    misfit_at_mean: at_mean,
+                    misfit_gap: (at_mean + shape * trace * noise.latent_variance()) / rate,
+                }
+            }
             Noise::Independent(posterior) => {
                 let (misfit, misfit_at_mean) = posterior.misfits();
                 let variance = posterior.noise_mean();

@@ -1,5 +1,6 @@
 //! The Normal linear model, solved from its sufficient [`Stats`].
 
+mod by_group;
 mod criteria;
 mod g_prior;
 mod independent;

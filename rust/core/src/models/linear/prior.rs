@@ -2,6 +2,8 @@
 
 use std::collections::HashMap;
 
+use crate::dist::Parameters;
+use crate::models::GroupNoise;
 use crate::numeric::factor;
 use crate::{Error, Result};
 
@@ -49,6 +51,13 @@ impl Gaussian {
         factor::root(p, &packed, &mut root);
         Ok(Self { mean, root, rows, log_determinant: factor::log_determinant(p, &packed, p) })
     }
+
+    /// The variance of the combination of its `p` variables that has these `weights`.
+    #[inline(always)]
+    pub(super) fn variance_of(&self, p: usize, weights: impl Fn(usize) -> f64) -> f64 {
+        let loading = |i: usize| (i..p).map(|j| self.root[i * p + j] * weights(j)).sum::<f64>();
+        (0..p).map(|i| loading(i).powi(2)).sum()
+    }
 }
 
 /// A prior for the coefficients and the noise of a linear model.
@@ -59,6 +68,8 @@ pub enum Prior {
     Flat,
     /// Normal coefficients, and a known noise sd.
     KnownNoise { coefficients: Gaussian, sigma: f64 },
+    /// Normal coefficients, and noise that each group has its own of.
+    ByGroup { coefficients: Gaussian, noise: GroupNoise },
     /// 1 / sigma² ~ Gamma(shape, rate), and Normal coefficients whose covariance sigma² scales.
     Conjugate { coefficients: Gaussian, shape: f64, rate: f64 },
     /// The same, but the coefficients do not depend on sigma².
@@ -73,6 +84,7 @@ pub enum Prior {
 pub enum PriorKind {
     Flat,
     KnownNoise,
+    ByGroup,
     Conjugate,
     Independent,
     KnownCoefficients,
@@ -95,6 +107,10 @@ impl PriorValues {
             PriorKind::Flat => Prior::Flat,
             PriorKind::KnownNoise => {
                 Prior::KnownNoise { coefficients: self.gaussian()?, sigma: self.one("sigma") }
+            }
+            PriorKind::ByGroup => {
+                let noise = GroupNoise::from_fn(|place| self.one(GroupNoise::ALL[place].name));
+                Prior::ByGroup { coefficients: self.gaussian()?, noise }
             }
             PriorKind::Conjugate => {
                 Prior::Conjugate { coefficients: self.gaussian()?, shape, rate }
@@ -137,6 +153,7 @@ impl Prior {
         match self {
             Self::Flat => None,
             Self::KnownNoise { coefficients, .. }
+            | Self::ByGroup { coefficients, .. }
             | Self::Conjugate { coefficients, .. }
             | Self::Independent { coefficients, .. } => Some(coefficients.mean.len()),
             Self::KnownCoefficients { coefficients, .. } => Some(coefficients.len()),

@@ -19,7 +19,8 @@ pub struct VaryingValue<'a> {
 impl VaryingValue<'_> {
     fn domain(&self) -> Domain {
         match self.column.name {
-            "mean" | "coefficients" => Domain::Real,
+            "mean" | "coefficients" | "skew" => Domain::Real,
+            "growth" => Domain::Proportion,
             "sigma" | "rate" => Domain::NonNegative,
             _ => Domain::Positive,
         }

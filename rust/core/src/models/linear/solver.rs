@@ -47,15 +47,15 @@ pub struct LinearSolver<'a> {
 }
 
 /// The part of a solver that both precisions share.
-struct Update<'a> {
-    layout: Layout,
+pub(super) struct Update<'a> {
+    pub layout: Layout,
     prior: &'a Prior,
-    needs_forms: bool,
-    forms: Vec<f64>,
+    pub needs_forms: bool,
+    pub forms: Vec<f64>,
     /// The origin about which a proper prior is stated.
-    zeros: Vec<f64>,
+    pub zeros: Vec<f64>,
     /// For each column, the sum of squares that rounding alone could leave of it.
-    rounding: Vec<f64>,
+    pub rounding: Vec<f64>,
 }
 
 impl Solver for LinearSolver<'_> {
@@ -140,7 +140,7 @@ impl<'a> LinearSolver<'a> {
 }
 
 #[inline(always)]
-fn solved(noise: Noise, residual_variance: f64) -> Posterior {
+pub(super) fn solved(noise: Noise, residual_variance: f64) -> Posterior {
     Posterior { status: Status::Ok, law: LinearLaw { noise, residual_variance }, aliases: None }
 }
 
@@ -194,8 +194,8 @@ impl Update<'_> {
     fn run<T: Real>(&mut self, p: usize, group: Group, work: &mut Workspace<T>) -> Posterior {
         let (m, n) = (p + 1, group.n);
         if let Some(column) = group.undefined_column(m) {
-            let is_known = matches!(self.prior, Prior::KnownNoise { .. });
-            let has_zero_sigma = is_known && group.log_weights == f64::INFINITY && n.is_finite();
+            let has_sigma = matches!(self.prior, Prior::KnownNoise { .. } | Prior::ByGroup { .. });
+            let has_zero_sigma = has_sigma && group.log_weights == f64::INFINITY && n.is_finite();
             return failed(if has_zero_sigma {
                 Status::ZeroSigma
             } else {
@@ -206,9 +206,9 @@ impl Update<'_> {
             return failed(Status::NotConverged);
         }
         let (triangle, column) = (&mut work.triangle[..factor::size(m)], &mut work.column[..m]);
-        // A proper prior is stated about zero; only the flat one can stay at the data's origin.
-        let is_flat = matches!(self.prior, Prior::Flat);
-        group.load(if is_flat { &group.origin[..p] } else { &self.zeros[..p] }, triangle);
+        // A proper prior is stated about zero, but residuals are best found at the data's origin.
+        let needs_residuals = matches!(self.prior, Prior::Flat | Prior::ByGroup { .. });
+        group.load(if needs_residuals { &group.origin[..p] } else { &self.zeros[..p] }, triangle);
         match self.prior {
             Prior::Flat if n == 0.0 => failed(Status::NoRows),
             Prior::Flat if n <= 1.0 => failed(Status::TooFewRows),
@@ -233,6 +233,9 @@ impl Update<'_> {
                 }
                 let misfit = self.add_prior(p, coefficients, triangle, column);
                 solved(Noise::Known { sigma: *sigma }, sigma * sigma * misfit / n)
+            }
+            Prior::ByGroup { coefficients, noise } => {
+                self.with_group_noise(p, group, (coefficients, *noise), triangle, column)
             }
             Prior::Conjugate { coefficients, shape, rate } => {
                 conjugate(*shape, *rate, self.add_prior(p, coefficients, triangle, column), n)
@@ -270,7 +273,7 @@ impl Update<'_> {
 
     /// Returns the least sum of squares of the data and the prior together.
     #[inline(always)]
-    fn add_prior<T: Real>(
+    pub(super) fn add_prior<T: Real>(
         &mut self,
         p: usize,
         prior: &Gaussian,

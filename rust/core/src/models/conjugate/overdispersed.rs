@@ -1,0 +1,73 @@
+//! Proportions and rates whose rows vary more than a Binomial or a Poisson allows.
+//!
+//! Here [`Totals::squares`] is the sum of the squares of the rows' trials or exposures, since the
+//! excess grows with the size of a row.
+
+use super::{Binomial, Conjugate};
+use crate::dist::{Beta, Gamma, parameters, with_few_digits};
+use crate::stats::Totals;
+
+/// A row of t trials has variance t p (1 - p) (1 + `dispersion` (t - 1)).
+#[derive(Clone, Copy)]
+pub struct OverdispersedBinomial {
+    /// The correlation between the trials of one row.
+    pub dispersion: f64,
+}
+
+parameters!(OverdispersedBinomial { dispersion: Proportion });
+
+impl Conjugate<OverdispersedBinomial> for Beta {
+    type Posterior = Self;
+
+    /// The trials count for fewer by the design effect (Kish 1965).
+    #[inline(always)]
+    fn update(self, likelihood: OverdispersedBinomial, data: &Totals) -> Option<Self> {
+        let row_size = if data.weight == 0.0 { 1.0 } else { data.squares / data.weight };
+        let effect = 1.0 + likelihood.dispersion * (row_size - 1.0).max(0.0);
+        let (weight, total) = (data.weight / effect, data.total / effect);
+        self.update(Binomial, &Totals { weight, total, ..*data })
+    }
+}
+
+/// A row with mean m has variance (1 + `burst`) m + `dispersion` m².
+#[derive(Clone, Copy)]
+pub struct OverdispersedPoisson {
+    /// The squared coefficient of variation of the rows' own rates.
+    pub dispersion: f64,
+    /// The excess that comes of events in clumps.
+    pub burst: f64,
+}
+
+parameters!(OverdispersedPoisson { dispersion: NonNegative, burst: NonNegative });
+
+impl Conjugate<OverdispersedPoisson> for Gamma {
+    type Posterior = Self;
+
+    /// The group's total is taken as negative binomial. The result is the Gamma with the curvature
+    /// that the posterior of the log rate has at its mode, moved for that posterior's skew.
+    #[inline(always)]
+    fn update(self, likelihood: OverdispersedPoisson, data: &Totals) -> Option<Self> {
+        let events = data.total / (1.0 + likelihood.burst);
+        let exposure = data.weight / (1.0 + likelihood.burst);
+        if likelihood.dispersion == 0.0 || data.weight == 0.0 {
+            return Some(Self { shape: self.shape + events, rate: self.rate + exposure });
+        }
+        let total_dispersion = likelihood.dispersion * (data.squares / data.weight / data.weight);
+
+        // The mode is the positive root of a x² + b x - c, in a form that does not cancel.
+        let a = self.rate * total_dispersion * exposure;
+        let b = self.rate + exposure - self.shape * total_dispersion * exposure;
+        let c = self.shape + events;
+        let root = (b * b + 4.0 * a * c).sqrt();
+        let mode = if b > 0.0 { 2.0 * c / (b + root) } else { (root - b) / (2.0 * a) };
+
+        let excess = total_dispersion * exposure * mode;
+        let information =
+            (1.0 + total_dispersion * events) * exposure * mode / (1.0 + excess).powi(2);
+        let curvature = self.rate * mode + information;
+        let mean = mode * (information * excess / ((1.0 + excess) * curvature * curvature)).exp();
+        // This moves the sd by under 0.1%, and lets groups share their quantiles.
+        let shape = with_few_digits(curvature, 8);
+        Some(Self { shape, rate: shape / mean })
+    }
+}
