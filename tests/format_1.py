@@ -22,6 +22,7 @@ FORMULAS = {
     "times": "y ~ factor(day) + factor(at) + factor(zoned) + factor(clock)",
     "level_named_sum": "y ~ C(word, Sum) + C(f, Treatment(reference = 'c')) + factor(b, TRUE)",
     "comparisons": "y ~ I(x > 0):z + I(z > -99):x + b",
+    "narrow_comparisons": "y ~ I(dose > 0.1):x + I(dose == 0.5):z",
     "bases": "y ~ poly(x, 3) + scale(z):f + I(pi * T) + offset(x / 2)",
     "dot": "y ~ (. - marked - commas - day - at - zoned - clock - word - price - pi - T)",
 }
@@ -67,7 +68,13 @@ def answers(fit):
     }
 
 
+def ranked_rows():
+    return rows().with_columns(pl.col("f").cast(pl.Enum(["b", "a", "c"])))
+
+
 if __name__ == "__main__":
+    pb.lmb("y ~ x", rows()[:0], pb.Normal(0, 1, sigma=1)).save(FOLDER / "empty.parquet")
+    pb.lmb('y ~ I(f >= "b")', ranked_rows()).save(FOLDER / "enum_as_text.parquet")
     for name, formula in FORMULAS.items():
         fit = pb.lmb(formula, rows()[:40], pb.NormalGamma(0, 0.1, shape=2, rate=1))
         fit.save(FOLDER / f"{name}.parquet")

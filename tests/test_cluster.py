@@ -12,7 +12,7 @@ import polars as pl
 import polars_bayes as pb
 import pytest
 from distributed import Client, LocalCluster
-from support import NN, regression_frame, run_python, same
+from support import NN, close, regression_frame, run_python, same
 
 FORMULA = "y ~ f * scale(x) + poly(z, 2)"
 
@@ -109,6 +109,42 @@ def test_text_in_one_partition_and_numbers_in_another_are_refused(client, df):
     for parts in itertools.permutations([df, df.cast({"x": pl.String})]):
         with pytest.raises(TypeError, match="column 'x' as Float64 and String"):
             pb.lmb_dask("y ~ x", parts, client=client)
+
+
+@pytest.mark.parametrize(
+    ("columns", "levels"),
+    [
+        ([pl.Series([0.1, 0.2], dtype=pl.Float32), [0.1, 0.2], [0.2, 0.123456789]], 3),
+        ([pl.Series([0.123456789, 1], dtype=pl.Float32), [0.123456789, 1.0], [1, 2]], 3),
+        ([[2**60, 2**60 + 1], [1.0, 2.0]], 4),
+        ([pl.Series([0, 1000], dtype=pl.Duration(unit)) for unit in ("us", "ms")], 3),
+        ([pl.Series([2**24, 2**24 + 1], dtype=pl.Int32), pl.Series([0.5, 1], dtype=pl.Float32)], 4),
+    ],
+)
+def test_levels_are_neither_split_nor_merged_across_dtypes(client, columns, levels):
+    parts = [pl.DataFrame({"k": own, "y": [1.0, 2.0]}) for own in columns]
+    fits = [pb.lmb_dask("y ~ factor(k)", own, NN, client=client) for own in (parts, parts[::-1])]
+    assert len(fits[0].terms) == levels
+    same(fits[0].summary(), fits[1].summary())
+
+
+def test_levels_that_no_dtype_holds_are_refused(client):
+    parts = [pl.DataFrame({"k": own, "y": 1.0}) for own in ([2**60, 2**60 + 1], [0.5])]
+    with pytest.raises(TypeError, match="partitions hold column 'k' as Float64 and Int64"):
+        pb.lmb_dask("y ~ factor(k)", parts, NN, client=client)
+
+
+def test_a_comparison_rounds_as_each_partition_does(client):
+    wide = pl.DataFrame({"k": [0.1, 0.2, 0.3], "y": [1.0, 3, 9]})
+    for parts in itertools.permutations([wide, wide.cast({"k": pl.Float32})]):
+        fit = pb.lmb_dask("y ~ I(k > 0.2)", parts, client=client)
+        close(fit.summary()["mean"], [2, 7])
+
+
+def test_a_marker_in_a_dropped_row_of_one_partition_is_noticed(client):
+    df = pl.DataFrame({"k": ["1", "2", "1", "NA"], "y": [1.0, 2, 3, None]})
+    with pytest.raises(pb.FormulaError, match="'NA' among them"):
+        pb.lmb_dask("y ~ k", [df[:2], df[2:]], client=client)
 
 
 def test_categories_keep_their_order(client, df):

@@ -240,6 +240,10 @@ def with_texts(texts):
         (["1,200.5", "900"], "thousands separators"),
         ([" 1.5", " 2.5"], "with spaces"),
         ([f"{x}.5" for x in range(20)] + ["<LOD"], "'<LOD' among them"),
+        ([*map(str, range(18, 90)), "90+"], r"'90\+' among them; replace each with a number"),
+        ([*map(str, range(40)), "NA", "absent"], "'NA', 'absent' among them"),
+        ([*map(str, range(40)), "unknown"], "'unknown' among them"),
+        ([f"{2000 + x / 8}" for x in range(30)], "cast it to a numeric type"),
         ([f"{x}%" for x in range(50)], "such as '0%'"),
         ([f"{x}.5" for x in range(6000)] + ["?"], r"'\?' among them"),
     ],
@@ -268,11 +272,36 @@ def test_numbers_left_as_text_are_not_taken_for_a_factor(texts, message):
         ["18-24", "25-34", "NA"],
         [*map(str, range(1, 23)), "X", "Y"],
         [f"{x:02}" for x in range(1, 96)] + ["2A", "2B"],
+        [*map(str, range(101, 141)), "Online"],
+        [f"{year}.{month:02}" for year in (2020, 2021) for month in range(1, 13)],
+        [f"{year}.{quarter}" for year in range(1995, 2005) for quarter in range(1, 5)],
+        [f"3.{minor}" for minor in range(15)],
     ],
     ids=lambda texts: texts[-1],
 )
 def test_labels_that_resemble_numbers_are_a_factor(texts):
     assert len(pb.lmb("y ~ k", with_texts(texts)).terms) == len(texts)
+
+
+@pytest.mark.parametrize(("sign", "message"), [("NA", "'NA' among them"), ("1,5", "with commas")])
+@pytest.mark.parametrize("levels", [3, 55])
+@pytest.mark.parametrize("rows", [165, 30_000])
+def test_a_marker_in_a_dropped_row_shows_that_numbers_were_misread(sign, message, levels, rows):
+    clean = regression_frame(rows).with_columns(k=(pl.int_range(rows) % levels).cast(pl.String))
+    marked = clean[:1].with_columns(k=pl.lit(sign), y=pl.lit(None, pl.Float64))
+    df = pl.concat([clean, marked])
+    for data in (df, df.reverse(), df.lazy(), df.to_pandas(), df.to_arrow().to_reader(99)):
+        with pytest.raises(pb.FormulaError, match=f"^column 'k' .*{message}"):
+            pb.lmb("y ~ k", data)
+    assert pb.lmb("y ~ factor(k)", df).n == rows
+    assert pb.lmb("y ~ k", clean).update(df).n == 2 * rows
+    assert pb.lmb("y ~ k", df.with_columns(pl.col("k").replace(sign, "other"))).n == rows
+
+
+def test_a_level_too_large_for_its_float_is_refused_by_its_column():
+    fit = pb.lmb("y ~ factor(k)", {"k": [1, 2] * 3, "y": range(6)})
+    with pytest.raises(ValueError, match=r"^column 'k' is Int64 in the fit"):
+        fit.predict({"k": [2.0**60]})
 
 
 def test_as_numeric_reads_text_and_drops_its_markers():

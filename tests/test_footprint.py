@@ -42,3 +42,33 @@ def test_rows_are_never_merged_twice(tmp_path):
             fit.merge(again)
     empty = pb.lmb("y ~ x", df[:0], by="g")
     assert empty.update(df[:20]).merge(empty.update(df[20:])).n == 40
+
+
+@pytest.mark.parametrize("holed", ["y", "x", "xz", "xyz"])
+@pytest.mark.parametrize("rows", [40, 5000])
+def test_the_same_rows_are_compared_in_any_order(holed, rows, tmp_path):
+    df = regression_frame(rows).with_columns(pl.col("y").round())
+    df = df.with_columns(pl.when(pl.col("w") > 0.8).then(pl.col(*holed)))
+    pb.lmb("y ~ x", df, NN).save(tmp_path / "fit")
+    formula = "y ~ x + z" if holed == "x" else "y ~ z"
+    head, tail = df[: rows // 2], df[rows // 2 :]
+    for other in (
+        df.sort("w"),
+        df.sort("y"),
+        df.reverse().lazy(),
+        pl.concat([head, tail.reverse()]),
+    ):
+        assert pb.compare_fits([pb.load(tmp_path / "fit"), pb.lmb(formula, other, NN)]).height == 2
+    assert (
+        pb.compare_fits([pb.lmb("y ~ x", df, NN), pb.lmb(formula, tail, NN).update(head)]).height
+        == 2
+    )
+
+
+def test_other_dropped_rows_are_noticed_in_another_order():
+    df = regression_frame(40).with_row_index()
+    df = df.with_columns(
+        x=pl.when(pl.col("index") != 3).then("x"), z=pl.when(pl.col("index") != 4).then("z")
+    )
+    with pytest.raises(ValueError, match="which rows they drop"):
+        pb.compare_fits([pb.lmb("y ~ x", df, NN), pb.lmb("y ~ z", df.sort("w"), NN)])

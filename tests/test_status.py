@@ -199,3 +199,23 @@ def test_the_nans_of_arrays_are_ordinary():
     for found, n in ((pl.DataFrame({"y": simulated}).select(pb.posterior("y")), 50), (table, 5)):
         assert found.item()["n"] == n
         assert math.isnan(found.item()["mean"])
+
+
+@pytest.mark.parametrize(
+    ("name", "ask"),
+    [
+        ("status", pb.Fit.status),
+        ("pd", pb.Fit.criteria),
+        ("ratio", pb.Fit.prior_check),
+        ("model", lambda fit: pb.compare_fits([fit])),
+    ],
+)
+def test_a_result_gives_way_to_a_key_of_its_name(name, ask):
+    df, prior = pl.DataFrame({"g": [1, 2] * 3, "y": range(6)}), pb.Normal(0, 1, sigma=1)
+    expected = ask(pb.lmb("y ~ 1", df, prior, by="g")).rename({"g": name, name: f"({name})"})
+    assert ask(pb.lmb("y ~ 1", df.rename({"g": name}), prior, by=name)).equals(expected)
+
+
+def test_a_key_gives_way_to_the_dimensions_of_xarray():
+    fit = pb.lmb("y ~ 1", {"chain": ["a", "b"] * 3, "y": range(6)}, by="chain")
+    assert fit.to_xarray(2)["(chain)"].values.tolist() == ["a", "b"]

@@ -114,6 +114,17 @@ def test_levels_of_format_1_match_in_other_widths_and_units(name):
     same(fit.predict(recast), fit.predict(rows))
 
 
+def test_a_fit_of_format_1_compares_an_enum_as_text():
+    old, rows = pb.load(format_1.FOLDER / "enum_as_text.parquet"), format_1.rows()
+    same(old.predict(format_1.ranked_rows()), pb.lmb(old.formula, rows).predict(rows))
+
+
+def test_updates_of_an_empty_fit_of_format_1_merge():
+    empty, rows = pb.load(format_1.FOLDER / "empty.parquet"), format_1.rows()
+    merged = empty.update(rows[:25]).merge(empty.update(rows[25:]))
+    same(merged.summary(), pb.lmb("y ~ x", rows, NN).summary())
+
+
 def test_a_fit_of_format_1_merges_only_with_the_same_columns():
     rows = format_1.rows()
     old = pb.load(format_1.FOLDER / "bases.parquet")

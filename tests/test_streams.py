@@ -4,6 +4,7 @@ import itertools
 import threading
 
 import duckdb
+import pandas as pd
 import polars as pl
 import polars_bayes as pb
 import pyarrow as pa
@@ -137,6 +138,47 @@ def test_a_long_stream_keeps_the_order_of_its_categories(little_memory):
     fit = pb.lmb("y ~ g", pa.table(table).to_reader(1000), by="f")
     same(fit.summary(), pb.lmb("y ~ g", table, by="f").summary())
     assert (fit.keys["f"].to_list(), len(fit.terms)) == (list("cab"), 20)
+
+
+def growing_dictionary(first, later):
+    """A long stream whose ordered dictionary changes near its end, and its rows as one table."""
+    frames = [
+        DF[:1000].to_pandas().assign(k=pd.Categorical.from_codes([0, 1] * 500, own, ordered=True))
+        for own in [first] * 29 + [later]
+    ]
+    table = pa.concat_tables(map(pa.table, frames))
+    return table.to_reader(), table
+
+
+@pytest.mark.parametrize(
+    ("formula", "options"),
+    [
+        ("y ~ k", {"levels": {"k": ["lo", "hi", "top"]}}),
+        ("y ~ x", {"by": "k"}),
+        ("y ~ x + f", {"by": "k"}),
+        ('y ~ I(k >= "hi")', {}),
+        ("y ~ x", {}),
+    ],
+    ids=str,
+)
+def test_a_long_stream_may_gain_a_category(little_memory, formula, options):
+    stream, table = growing_dictionary(["lo", "hi"], ["lo", "top"])
+    fit = pb.lmb(formula, stream, **options)
+    same(fit.summary(), pb.lmb(formula, table, **options).summary())
+    same(fit.predict(table.to_reader()), fit.predict(table))
+
+
+def test_a_late_category_is_a_level_if_the_stream_can_be_held(monkeypatch):
+    monkeypatch.setattr("polars_bayes._data.batches.BATCH_BYTES", 50_000)
+    bands = pd.interval_range(0, 15, 3)
+    for first, later in ((["lo", "hi"], ["lo", "a"]), ([9, 2], [9, 5]), (bands[:2], bands[1:])):
+        stream, table = growing_dictionary(first, later)
+        same(pb.lmb("y ~ k", stream).summary(), pb.lmb("y ~ k", table).summary())
+
+
+def test_an_option_sees_the_order_of_a_category_in_a_long_stream(little_memory):
+    stream, _ = growing_dictionary(["lo", "hi"], ["lo", "hi"])
+    assert pb.lmb("y ~ x", stream, counts=pl.col("k") >= "hi").n == 15_000
 
 
 def test_an_error_in_a_stream_is_raised(little_memory):

@@ -139,6 +139,8 @@ def test_only_the_columns_needed_are_converted(trial):
     [
         [1, 2.5, None, 4, 0],
         [1, 2.5, np.nan, 4, 0],
+        [1, 2.5, pd.NA, 4, 0],
+        [np.int8(1), 2.5, np.float32("nan"), 4, 0],
         np.array([1, 2.5, np.nan, 4, 0]),
         np.array([1, 2.5, np.nan, 4, 0], np.float32),
         np.array([1, 2.5, None, 4, 0], object),
@@ -155,6 +157,89 @@ def test_missing_values_in_a_dict(x):
     fit = pb.lmb("y ~ x", {"x": x, "y": y, "g": "all"}, by="g")
     assert fit.n == 4
     close(fit.summary()["mean"], [intercept, slope])
+
+
+@pytest.mark.parametrize(
+    "x",
+    [
+        *(np.array([1, 2, "NaT", 4, 9], f"m8[{unit}]") for unit in ("s", "m", "h", "D", "W")),
+        *(np.array([1, 2, "NaT", 4, 9], f"M8[{unit}]") for unit in ("s", "h")),
+        [pd.NA, 2, 3, 4, 9],
+        [pd.NaT, *pd.date_range("2020-01-01", periods=4)],
+        [*pd.to_timedelta([1, 2, 4, 9], "h"), pd.NaT],
+        ["a", "b", pd.NA, "a", "b"],
+    ],
+    ids=lambda x: str(getattr(x, "dtype", x[0])),
+)
+def test_a_dict_is_read_as_pandas_reads_it(x):
+    columns = {"x": x, "y": [1, 2, 4, 3, 6]}
+    fit = pb.lmb("y ~ x", columns)
+    assert fit.n == 4
+    same(fit.summary(), pb.lmb("y ~ x", pd.DataFrame(columns)).summary())
+
+
+def test_months_in_an_array_are_dates_but_no_length_of_time():
+    months, y = np.arange(4), [1, 2, 4, 3]
+    fit = pb.lmb("y ~ x", {"x": months.astype("M8[M]"), "y": y})
+    close(fit.summary()["mean"], np.polyfit([0, 31, 59, 90], y, 1)[::-1])
+    with pytest.raises(TypeError, match="column 'x'"):
+        pb.lmb("y ~ x", {"x": months.astype("m8[M]"), "y": y})
+
+
+@pytest.mark.parametrize("other", [np.nan, np.float32("nan"), pd.NA, 1.0, np.float32(1)])
+def test_large_integers_in_a_list_stay_apart(other):
+    for keys in ([other, 2**60, 2**60 + 1], [2**60, 2**60 + 1, other]):
+        fit = pb.lmb("y ~ 1", {"k": keys * 3, "y": range(9)}, by="k")
+        assert fit.keys["k"].to_list()[1:] == [2**60, 2**60 + 1]
+    with pytest.raises(TypeError, match=r"column 'k' .* too large for a float"):
+        pb.lmb("y ~ 1", {"k": [0.5, 2**60, 2**60 + 1], "y": range(3)}, by="k")
+
+
+@from_pandas
+def test_equal_intervals_are_one_key_and_one_level(hold):
+    table = pd.DataFrame({"q": pd.cut([1, 2, 3, 6, 7, 8], [0, 5, 10]), "y": [1.0, 2, 3, 7, 8, 9]})
+    new = table.assign(q=pd.cut([1, 2, 3, 6, 7, 8], [0, 5, 10, np.inf]))
+    for fit in (pb.lmb("y ~ 1", hold(table), by="q"), pb.lmb("y ~ q", hold(table))):
+        close(fit.predict(hold(new))["mean"], [2, 2, 2, 8, 8, 8])
+        close(fit.predict({"q": [pd.Interval(5.0, 10.0)]})["mean"], [8])
+        assert fit.update(hold(new)).summary().height == 2
+
+
+@pytest.mark.parametrize(
+    "hold", [*FROM_PANDAS.values(), pl.from_pandas], ids=[*FROM_PANDAS, "polars"]
+)
+@pytest.mark.parametrize("right", ["m", "factor(m)"])
+def test_periods_are_a_factor(hold, right):
+    months = pd.PeriodIndex(["2020-10", "2020-09", None, "2021-01"], freq="M").repeat(2)
+    table = pd.DataFrame({"m": months, "y": [4.0, 6, 0, 2, 50, 50, 8, 10]})
+    fit = pb.lmb(f"y ~ {right}", hold(table))
+    assert fit.terms[1:] == [f"{right}[2020-10]", f"{right}[2021-01]"]
+    close(fit.summary()["mean"], [1, 4, 8])
+    for new in (hold(table[-1:]), table[-1:].astype("category"), {"m": ["2021-01"]}):
+        close(fit.predict(new)["mean"], [9])
+
+
+@pytest.mark.parametrize(
+    ("first", "later", "expected"),
+    [
+        ("pl", "plh", "plh"),
+        ("lh", "pl", "plh"),
+        ("ph", "plh", "plh"),
+        ("pl", "h", "plh"),
+        ("ac", "b", "abc"),
+        ("pl", "lph", "plh"),
+    ],
+)
+def test_later_categories_join_the_order_of_the_keys(first, later, expected):
+    def table(names):
+        keys = pd.Categorical([*names * 2], list(names), ordered=True)
+        return pd.DataFrame({"k": keys, "y": map(ord, keys)})
+
+    fit = pb.lmb("y ~ 1", table(first), by="k")
+    for both in (fit.update(table(later)), fit.merge(pb.lmb("y ~ 1", table(later), by="k"))):
+        assert both.keys["k"].to_list() == list(expected)
+        close(both.summary()["mean"], list(map(ord, expected)))
+    assert fit.update({"k": ["b"], "y": [0]}).keys["k"].to_list() == [*first, "b"]
 
 
 def test_a_dict_of_unequal_columns_is_refused():

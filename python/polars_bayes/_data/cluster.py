@@ -15,6 +15,7 @@ from polars_bayes._data.partitions import (
     agreed,
     described,
     in_agreed_dtypes,
+    stacked,
 )
 from polars_bayes._data.queries import POLL_SECONDS, Query
 from polars_bayes._data.schemas import OnDemand
@@ -89,17 +90,13 @@ class DaskPartitions(Partitioned):
     def _on_each(self, task: Callable[[Source], Any], inputs: Iterable[object] = ()) -> list[Any]:
         """`task` of each partition in the agreed dtypes, not yet computed."""
         dtypes = {name: self.schema[name] for name in self.columns_for([*self._inputs, *inputs])}
-        by = self._by
-        shared = self._delayed(
-            lambda part: task(in_agreed_dtypes(part, dtypes, by)), traverse=False
-        )
+        shared = self._delayed(lambda part: task(in_agreed_dtypes(part, dtypes)), traverse=False)
         return [self._delayed(_apply)(shared, part) for part in self._parts]
 
     def run(self, query: Query, inputs: Iterable[object] = ()) -> pl.DataFrame:
         names = self.columns_for(inputs)
         tasks = self._on_each(lambda part: part.run(query, names), names)
-        results: list[pl.DataFrame] = self._gathered(tasks)
-        return pl.concat(results, how="vertical_relaxed")
+        return stacked(self._gathered(tasks))
 
     def reduced(
         self, summarise: Callable[[Source], _Summary], merge: Callable[[list[_Summary]], _Summary]

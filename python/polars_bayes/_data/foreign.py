@@ -4,14 +4,15 @@ from __future__ import annotations
 
 import functools
 import itertools
-import math
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator, Mapping, Sequence, Sized
-from numbers import Real
 from typing import Any, TypeAlias
 
 import numpy as np
 import polars as pl
+
+from polars_bayes._base.labels import label, labelled
+from polars_bayes._data.arrays import from_array, from_list
 
 
 def is_from(library: str, class_name: str, value: object) -> bool:
@@ -102,7 +103,7 @@ def _from_pandas(values: Any) -> _Column:
     labels = values.array.categories
     # Intervals, periods and mixtures are known by how they print.
     if labels.inferred_type in ("interval", "period", "mixed", "mixed-integer", "empty"):
-        categories = pl.Series(list(map(str, labels)), dtype=pl.String)
+        categories = pl.Series(list(map(label, labels)), dtype=pl.String)
     else:
         categories = pl.Series(labels)
     choices = categories.cast(pl.Enum(categories)) if categories.dtype == pl.String else categories
@@ -140,7 +141,7 @@ class ArrowTable(ForeignTable):
 
 def _from_dictionary(values: Any) -> _Column:
     chunks = values.chunks or [values.combine_chunks()]
-    listed = [_dictionary_values(chunk.dictionary) for chunk in chunks]
+    listed = [dictionary_values(chunk.dictionary) for chunk in chunks]
     categories = pl.concat(listed).drop_nulls().unique(maintain_order=True)
     if categories.dtype == pl.String:
         listed = [own.cast(pl.Enum(categories)) for own in listed]
@@ -148,10 +149,8 @@ def _from_dictionary(values: Any) -> _Column:
     return pl.concat(map(pl.Series.gather, listed, codes), rechunk=True), categories
 
 
-def _dictionary_values(dictionary: Any) -> pl.Series:
-    if getattr(dictionary.type, "extension_name", None) in ("pandas.interval", "pandas.period"):
-        return pl.Series(list(map(str, dictionary.to_pandas())), dtype=pl.String)
-    return pl.Series(dictionary)
+def dictionary_values(dictionary: Any) -> pl.Series:
+    return labelled(pl.Series(dictionary))
 
 
 class MappingTable(ForeignTable):
@@ -180,36 +179,28 @@ class MappingTable(ForeignTable):
             return values, None
         if is_from("pandas", "Series", values):
             return _from_pandas(values)
-        if is_from("pandas", "Index", values) or is_from("pandas", "ExtensionArray", values):
+        if _needs_pandas(values):
             import pandas
 
             return _from_pandas(pandas.Series(values))
         if not _is_column(values):
             scalar = values[()] if isinstance(values, np.ndarray) else values
-            return _from_list([scalar]).new_from_index(0, self.height), None
+            return from_list([scalar]).new_from_index(0, self.height), None
         if isinstance(values, np.ndarray) and values.dtype == object:
             values = values.tolist()
         if isinstance(values, list | tuple):
-            return _from_list(values), None
-        series = pl.Series(values, nan_to_null=True)
-        if np.ma.is_masked(values):
-            series = pl.select(pl.when(~pl.Series(values.mask)).then(series)).to_series()
-        return series, None
+            return from_list(values), None
+        return from_array(values), None
+
+
+def _needs_pandas(values: object) -> bool:
+    if isinstance(values, list | tuple):
+        first = values[0] if values else None
+        return is_from("pandas", "Interval", first) or is_from("pandas", "Period", first)
+    return is_from("pandas", "Index", values) or is_from("pandas", "ExtensionArray", values)
 
 
 def _is_column(values: object) -> bool:
     if isinstance(values, np.ndarray):
         return values.ndim > 0
     return isinstance(values, Sized) and not isinstance(values, str | bytes | Mapping)
-
-
-def _from_list(values: Sequence[Any]) -> pl.Series:
-    try:
-        series = pl.Series(values)
-    except TypeError:
-        # Polars takes the type from the first value, so it refuses [1, 2.5] and ["a", nan].
-        present = [None if isinstance(x, float) and math.isnan(x) else x for x in values]
-        kinds = {type(x) for x in present if x is not None}
-        is_mixed = len(kinds) > 1 and all(issubclass(kind, Real) for kind in kinds)
-        series = pl.Series(present, dtype=pl.Float64 if is_mixed else None)
-    return series.fill_nan(None) if series.dtype.is_float() else series

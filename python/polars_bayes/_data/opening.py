@@ -8,11 +8,11 @@ from typing import Any, Protocol, TypeAlias, TypeVar
 
 import polars as pl
 
-from polars_bayes._base.columns import column
 from polars_bayes._data import batches
-from polars_bayes._data.batches import read_ahead, resumed
+from polars_bayes._data.batches import read_ahead
 from polars_bayes._data.foreign import ArrowTable, MappingTable, PandasTable, is_from
 from polars_bayes._data.queries import explaining_panics
+from polars_bayes._data.readers import long_stream
 from polars_bayes._data.schemas import schema_on_demand
 from polars_bayes._data.sources import Converted, Eager, Lazy, Source, Wrapped
 from polars_bayes._data.streams import Passes, Stream, no_rows_left
@@ -80,7 +80,7 @@ def _of_record_batches(record_batches: list[Any], argument: str) -> Source:
 
 
 def _of_reader(reader: Any, argument: str) -> Source:
-    """A short stream is a table. Of a long one, the start gives the order of its categories."""
+    """A short stream is a table."""
     import pyarrow
 
     start, has_ended = read_ahead(
@@ -90,14 +90,7 @@ def _of_reader(reader: Any, argument: str) -> Source:
         raise no_rows_left(argument)
     if has_ended:
         return _of_record_batches(start, argument)
-    table = ArrowTable(pyarrow.Table.from_batches(start))
-    categories = {name: table.categories(name) for name in table.categorical}
-    whole = pyarrow.RecordBatchReader.from_batches(reader.schema, resumed(start, reader))
-    frame = pl.scan_arrow_c_stream(whole).select(
-        column(name).cast(table.column(name).dtype) if name in categories else column(name)
-        for name in table.positions
-    )
-    return Stream(frame, itertools.repeat(frame), Passes(), argument, categories)
+    return long_stream(start, reader, argument)
 
 
 def schema_of(frame: Frame | Source) -> Mapping[str, pl.DataType]:

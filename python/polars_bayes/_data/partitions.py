@@ -11,6 +11,7 @@ from typing import Any, NamedTuple, TypeAlias
 
 import polars as pl
 
+from polars_bayes import _keys
 from polars_bayes._base.columns import column, require_columns
 from polars_bayes._base.dtypes import TICKS_PER_SECOND, is_categorical, is_number, supertype
 from polars_bayes._data.opening import as_source
@@ -96,7 +97,7 @@ def agreed(name: str, partitions: Sequence[Description]) -> ColumnFacts:
         return ColumnFacts(dtype, dtype.categories, columns[0].is_blank)
     if len(orders) < len(columns) or is_categorical(dtype):
         return ColumnFacts(dtype, None, columns[0].is_blank)
-    order = _merged_order([order.cast(dtype) for order in orders])
+    order = _merged_order(_aligned(name, orders))
     return ColumnFacts(dtype, order, columns[0].is_blank)
 
 
@@ -141,12 +142,25 @@ def _merged_order(orders: Sequence[pl.Series]) -> pl.Series:
     return union.gather(ranks)
 
 
-def in_agreed_dtypes(
-    partition: Any, dtypes: Mapping[str, pl.DataType], keys: Collection[str]
-) -> Source:
-    """A partition with these columns in the agreed `dtypes`, wherever those hold its values.
+def _aligned(name: str, columns: Sequence[pl.Series]) -> list[pl.Series]:
+    try:
+        return _keys.in_one_dtype(columns, name)
+    except ValueError as error:
+        raise _differing(name, [own.dtype for own in columns]) from error
 
-    Numeric `keys` stay as they are, since widening could make two of them equal.
+
+def stacked(results: Sequence[pl.DataFrame]) -> pl.DataFrame:
+    """The partitions' results of one query, in dtypes that neither merge nor split their values."""
+    if all(result.schema == results[0].schema for result in results):
+        return pl.concat(results)
+    columns = {name: [result.get_column(name) for result in results] for name in results[0].columns}
+    return pl.DataFrame({name: pl.concat(_aligned(name, own)) for name, own in columns.items()})
+
+
+def in_agreed_dtypes(partition: Any, dtypes: Mapping[str, pl.DataType]) -> Source:
+    """A partition with these columns of the same kinds as the agreed `dtypes`.
+
+    Numbers and times keep their own width or unit, since a cast could change which are equal.
     """
     source = _opened(partition, dtypes)
     if not source.schema:
@@ -156,10 +170,9 @@ def in_agreed_dtypes(
         if (own := source.schema[name]) == dtype:
             continue
         widest = _widest([own, dtype])
-        are_numeric_keys = name in keys and own.is_numeric() and dtype.is_numeric()
         if is_categorical(own) and is_categorical(dtype):
             source = source.with_columns(column(name).cast(pl.String).cast(dtype))
-        elif widest == dtype and not are_numeric_keys:
+        elif widest == dtype and own == pl.Boolean:
             source = source.with_columns(column(name).cast(dtype))
         elif _blank(source, [name]):
             source = source.with_columns(pl.lit(None, dtype).alias(name))

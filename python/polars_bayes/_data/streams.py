@@ -3,14 +3,16 @@
 from __future__ import annotations
 
 import contextlib
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
 import polars as pl
 
+from polars_bayes._base.columns import column
+from polars_bayes._base.labels import labelled
 from polars_bayes._data.queries import Batches, Query, batches_of, result_of
 from polars_bayes._data.schemas import schema_on_demand
-from polars_bayes._data.sources import Categories, Source, narrowed
+from polars_bayes._data.sources import Categories, Eager, Source, narrowed
 
 
 def no_rows_left(argument: str) -> ValueError:
@@ -51,8 +53,11 @@ class Stream(Source):
         self._passes = passes
 
     def with_columns(self, expr: pl.Expr) -> Source:
-        scans = (scan.with_columns(expr) for scan in self._scans)
-        template = self._template.with_columns(expr)
+        # The expression may rely on the order of a category that it reads.
+        read = expr.meta.root_names()
+        casts = [column(name).cast(enum) for name, enum in self._enums().items() if name in read]
+        scans = (scan.with_columns(casts).with_columns(expr) for scan in self._scans)
+        template = self._template.with_columns(casts).with_columns(expr)
         return Stream(template, scans, self._passes, self.argument, self.categories)
 
     def run(self, query: Query, inputs: Iterable[object] = ()) -> pl.DataFrame:
@@ -84,13 +89,23 @@ class Stream(Source):
         with contextlib.closing(batches_of(query, rows, self.argument)) as batches:
             for batch in batches:
                 height += batch.height
-                yield batch
+                yield _cast(batch, self._enums())
         self._check_pass(height)
 
     def _collect(self, names: Sequence[str]) -> pl.DataFrame:
         frame = result_of(narrowed(next(self._scans), names), self.argument)
         self._check_pass(frame.height)
-        return frame
+        return _cast(frame, self._enums())
+
+    def held(self, batches: Iterable[pl.DataFrame]) -> Source:
+        """Some of its batches as one table."""
+        enums = self._enums()
+        return Eager(pl.concat(_cast(batch, enums) for batch in batches), self.argument)
+
+    def _enums(self) -> dict[str, pl.Enum]:
+        """The dtype of each category of text so far. A query's dtypes could not grow with it."""
+        orders = self.categories.items()
+        return {name: pl.Enum(order) for name, order in orders if order.dtype == pl.String}
 
     def _check_pass(self, height: int) -> None:
         if self._passes.height not in (None, height):
@@ -103,3 +118,8 @@ class Stream(Source):
         if not height and not self._passes.may_be_empty:
             raise no_rows_left(self.argument)
         self._passes.height = height
+
+
+def _cast(frame: pl.DataFrame, enums: Mapping[str, pl.Enum]) -> pl.DataFrame:
+    cast = {own.name: labelled(own).cast(enums[own.name]) for own in frame if own.name in enums}
+    return pl.DataFrame(frame.to_dict() | cast) if cast else frame

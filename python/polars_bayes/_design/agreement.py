@@ -14,7 +14,7 @@ from polars_bayes._design.options import Options
 from polars_bayes._design.specification import Specification
 from polars_bayes.formula.algebra import Formula
 from polars_bayes.formula.levels import Levels, positions
-from polars_bayes.formula.memory import BASES, Learned
+from polars_bayes.formula.memory import BASES, UNROUNDED, Learned
 
 #: The relative difference between two bases that rounding can explain.
 _ROUNDING = 1e-12
@@ -58,6 +58,9 @@ def _require_same_learned(ours: Learned, theirs: Learned) -> None:
         own, others = ours.get(kind, {}), theirs.get(kind, {})
         for key in {**own, **others}:
             a, b = own.get(key), others.get(key)
+            if kind == "precisions" and (UNROUNDED not in (a, b) or None in (a, b)):
+                # Each fit has compared its rows in their own precision, as `update` would.
+                continue
             if a is None or b is None or (kind not in ("levels", *BASES) and a != b):
                 raise ValueError(
                     f"the fits differ in how they read {key}, whose type differs between their "
@@ -74,7 +77,7 @@ def _require_same_learned(ours: Learned, theirs: Learned) -> None:
 
 def _require_same_levels(key: str, ours: Levels, theirs: Levels) -> None:
     with contextlib.suppress(TypeError):
-        found = positions(ours.series(), theirs.series()).to_list()
+        found = positions(ours.series(), theirs.series(), key).to_list()
         if found == list(range(len(ours.values))) and ours.sum_to_zero == theirs.sum_to_zero:
             return
     raise ValueError(

@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import polars as pl
 
 from polars_bayes._base.columns import IntoColumn, as_float
 from polars_bayes.formula.design import Design
+from polars_bayes.formula.numbers_as_text import refuse_markers
 
 
 class Labelled(NamedTuple):
@@ -33,8 +35,10 @@ class Rows:
         counts: Labelled | None = None,
         sigma: Labelled | None = None,
         offset: IntoColumn | None = None,
+        doubtful: Sequence[str] = (),
     ) -> None:
         self.design = design
+        self._doubtful = doubtful
         self.inputs: list[IntoColumn] = []
         self._places: dict[int, int] = {}
         if offset is None:
@@ -92,3 +96,6 @@ class Rows:
                     f"{factor.subject} has the level {unseen!r}, which the fit has not seen; "
                     "to allow for it, list every level in lmb(levels=...)"
                 )
+            if factor.column is not None and factor.column in self._doubtful:
+                others = frame.select(text=factor.values.filter(factor.codes().is_null()))
+                refuse_markers(factor.column, factor.names, others.to_series())

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -23,6 +24,12 @@ class Specification:
     by: tuple[str, ...]
     options: Options
     computed: dict[str, ComputedOption] = field(default_factory=dict)
+    doubtful: Sequence[str] = ()
+    """Text columns that the first fit refuses if its dropped rows show them to be numbers."""
+
+    def settled(self) -> Specification:
+        """The same model for later rows, once the first have all been read."""
+        return replace(self, doubtful=()) if self.doubtful else self
 
     def require_row_wise(self) -> None:
         """Refuses to go beyond the fitted rows with an option that was computed from them all."""
@@ -59,6 +66,7 @@ class Specification:
             counts=labelled.get("counts"),
             offset=names.get("offset"),
             sigma=labelled.get("sigma"),
+            doubtful=self.doubtful,
         )
         return frame, rows, names
 

@@ -54,6 +54,7 @@ def specify(
         if node.kind == "name" and node.text not in schema:
             raise ColumnReader(text, schema, guessed).missing(node)
     _require_factors(levels or (), design)
+    doubtful: list[str] = []
     if guessed.is_needed:
         _, names = options.attach(pl.LazyFrame(schema=options.input_dtypes(schema)))
         learner = Learner(
@@ -66,13 +67,14 @@ def specify(
             trusts_first_rows=trusts_first_rows,
         )
         design = Design(formula, schema, learner)
+        doubtful = learner.doubtful
     computed = {
         name: ComputedOption(value, options.input_dtypes(schema))
         for name, value in given.items()
         if isinstance(value, pl.Expr)
     }
     return Specification(
-        formula, design.coding, design.term_names(), learned, by, options, computed
+        formula, design.coding, design.term_names(), learned, by, options, computed, doubtful
     )
 
 

@@ -48,12 +48,21 @@ def _stacked(pairs: Iterable[tuple[pl.Series, pl.Series]]) -> pl.DataFrame:
     return pl.DataFrame([key.alias(str(index)) for index, key in enumerate(columns)])
 
 
+def _subjects(by: Sequence[str]) -> list[str]:
+    return [f"the key '{name}'" for name in by]
+
+
 def stacked(ours: pl.DataFrame, theirs: pl.DataFrame, by: Sequence[str]) -> pl.DataFrame:
     """The keys of `ours` and then `theirs`, in dtypes that keep them all apart."""
-    return _stacked(map(aligned, ours, theirs, by))
+    return _stacked(map(aligned, ours, theirs, _subjects(by)))
 
 
 def positions_in(known: pl.DataFrame, keys: pl.DataFrame, by: Sequence[str]) -> pl.Series:
     """Each row's position among the `known` keys, or null."""
-    pairs = itertools.chain.from_iterable(map(comparable, known, keys, by))
+    pairs = itertools.chain.from_iterable(map(comparable, known, keys, _subjects(by)))
     return _native.find_keys(for_core(_stacked(pairs)), known.height)
+
+
+def positions_among(known: pl.Series, values: pl.Series, subject: str) -> pl.Series:
+    """The same for one column, which errors call `subject`."""
+    return _native.find_keys(for_core(_stacked(comparable(known, values, subject))), len(known))

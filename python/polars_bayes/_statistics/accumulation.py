@@ -36,7 +36,13 @@ def accumulate(
 
     def summarise(batch: pl.DataFrame) -> Groups:
         keys = _keys.keys_of(batch, specification.by)
-        groups = Groups.of(rows.spec, rows.evaluate(batch, is_usable), keys)
+        columns = rows.evaluate(batch, is_usable)
+        groups = Groups.of(rows.spec, columns, keys)
+        if (checksums := groups.footprint.checksums) and checksums.dropped:
+            holed = (name for name in rows.design.columns if batch.get_column(name).has_nulls())
+            causes = [*holed, *options.values()]
+            footprint = groups.footprint.with_causes(causes, columns[rows.spec["response"]])
+            groups = groups._replace(footprint=footprint)
         has_usable_rows = bool(groups.footprint.readings)
         if has_usable_rows or batch.is_empty():
             return groups

@@ -12,7 +12,7 @@ import polars as pl
 from polars_bayes._data.batches import batch_rows, read_ahead, resumed
 from polars_bayes._data.opening import IntoFrame, as_source
 from polars_bayes._data.queries import Query
-from polars_bayes._data.sources import Eager, Partitioned, Source
+from polars_bayes._data.sources import Partitioned, Source
 from polars_bayes._data.streams import SecondPassError, Stream
 from polars_bayes._design.options import Options
 from polars_bayes._design.rows import UnseenLevelError
@@ -20,6 +20,7 @@ from polars_bayes._design.specification import Specification
 from polars_bayes._design.specifying import specify
 from polars_bayes._statistics.accumulation import accumulate
 from polars_bayes._statistics.groups import Groups
+from polars_bayes.formula import FormulaError
 from polars_bayes.formula.memory import BASES, Learned
 
 #: How much of a stream is kept in memory, to learn levels and bases without a second pass.
@@ -40,10 +41,12 @@ def summarised(
     source = as_source(data)
     request = _Request(formula, source, by, options, levels, check_terms, inherited or {})
     if isinstance(source, Stream):
-        return _of_stream(request, source)
-    if isinstance(source, Partitioned):
-        return _in_full_passes(request, source)
-    return _of_table(request, source)
+        specification, groups = _of_stream(request, source)
+    elif isinstance(source, Partitioned):
+        specification, groups = _in_full_passes(request, source)
+    else:
+        specification, groups = _of_table(request, source)
+    return specification.settled(), groups
 
 
 class _RowsNeededError(Exception):
@@ -95,7 +98,7 @@ def _of_table(request: _Request, table: Source) -> tuple[Specification, Groups]:
     with contextlib.suppress(ValueError):
         provisional = request.specify(table, trusts_first_rows=True)
     if provisional is not None:
-        with contextlib.suppress(UnseenLevelError):
+        with contextlib.suppress(UnseenLevelError, FormulaError):
             return provisional, accumulate(provisional, table)
     return _in_full_passes(request, table)
 
@@ -105,7 +108,7 @@ def _in_full_passes(request: _Request, source: Source) -> tuple[Specification, G
     return specification, accumulate(specification, source)
 
 
-def _of_stream(request: _Request, stream: Source) -> tuple[Specification, Groups]:
+def _of_stream(request: _Request, stream: Stream) -> tuple[Specification, Groups]:
     """One pass if at all possible, since the stream may not allow another."""
     try:
         specification = request.specify(None)
@@ -120,10 +123,10 @@ def _of_stream(request: _Request, stream: Source) -> tuple[Specification, Groups
     with contextlib.closing(batches):
         start, has_ended = read_ahead(batches, HELD_BYTES, pl.DataFrame.estimated_size)
         if has_ended:
-            return _of_table(request, Eager(pl.concat(start), stream.argument))
+            return _of_table(request, stream.held(start))
         provisional = refusal = None
         try:
-            provisional = request.specify(Eager(pl.concat(start), stream.argument))
+            provisional = request.specify(stream.held(start))
         except ValueError as error:
             refusal = str(error)
         whole = resumed(start, batches)

@@ -7,10 +7,11 @@ from collections.abc import Callable
 
 import polars as pl
 
-from polars_bayes._base.columns import as_float, column
+from polars_bayes._base.columns import as_float
 from polars_bayes._base.dtypes import is_categorical
 from polars_bayes.formula import logic, untyped
 from polars_bayes.formula.columns import CONSTANTS, ColumnReader
+from polars_bayes.formula.comparisons import compared
 from polars_bayes.formula.factor_calls import FACTOR_FUNCTIONS
 from polars_bayes.formula.moments import STATISTICS
 from polars_bayes.formula.numbers_as_text import parsed
@@ -65,7 +66,7 @@ class Arithmetic:
                 inner = self.number(node.children[0])
                 return -inner if node.text == "-" else inner
             case "chain" if node.operators[0] in COMPARISONS and len(node.operators) == 1:
-                return self.comparison(node)
+                return compared(self.reader, node, self.number)
             case "chain" if logic.is_logical(node):
                 return logic.joined(node.operators[0], list(map(self.truth, node.children)))
             case "chain" if node.operators[0] in _ARITHMETIC:
@@ -81,8 +82,7 @@ class Arithmetic:
             and (end := self.reader.time(first))
             and (start := self.reader.time(second))
         ):
-            # Seconds since 1970 are too large to hold nanoseconds, but their difference is not.
-            total = (end.whole - start.whole) + (end.fraction - start.fraction)
+            total = end.less(start)
         else:
             total = _ARITHMETIC[node.operators[0]](self.number(first), self.number(second))
         for sign, child in zip(node.operators[1:], others, strict=True):
@@ -92,14 +92,6 @@ class Arithmetic:
     def truth(self, node: Node) -> pl.Expr:
         values = self.number(node)
         return values if logic.is_logical(node) else logic.is_nonzero(values)
-
-    def comparison(self, node: Node) -> pl.Expr:
-        (left, right), sign = node.children, node.operators[0]
-        is_text = left.kind == "name" and right.kind == "string"
-        if is_text and (self.reader.schema is None or self.reader.holds_text(left)):
-            self.reader.columns[left.text] = None
-            return logic.compare_text(sign, column(left.text), right.text)
-        return logic.compare(sign, self.number(left), self.number(right))
 
     def call(self, node: Node) -> pl.Expr:
         name, key = _NUMPY_NAMES.get(node.text, node.text), node.spelling()

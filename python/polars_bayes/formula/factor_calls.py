@@ -129,7 +129,7 @@ class FactorCall:
         )
         known, index = levels.series(), None
         with contextlib.suppress(TypeError):
-            index = positions(known, conformed(pl.Series([value]), known.dtype)).item()
+            index = positions(known, conformed(pl.Series([value]), known.dtype), self.key).item()
         if index is None:
             raise self.error(
                 node, f"the baseline must be one of the levels: {', '.join(names[:12])}"

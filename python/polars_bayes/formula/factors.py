@@ -93,7 +93,7 @@ class Factor:
     def _codes_of(self, values: pl.Series) -> pl.Series:
         levels = self.levels.series()
         try:
-            codes = positions(levels, values)
+            codes = positions(levels, values, self.subject)
         except TypeError:
             kind = "text" if levels.dtype == pl.String else f"{levels.dtype} values"
             raise TypeError(

@@ -8,13 +8,20 @@ from typing import Any
 
 import polars as pl
 
+from polars_bayes._base.labels import needs_labels
 from polars_bayes.formula import logic, times
 from polars_bayes.formula.algebra import MAX_TERMS, too_many_terms
 from polars_bayes.formula.factor_calls import FactorCall
 from polars_bayes.formula.levels import Levels, conformed, positions
 from polars_bayes.formula.memory import Remembered
 from polars_bayes.formula.moments import Observations, Scan
-from polars_bayes.formula.numbers_as_text import misreading, some_texts
+from polars_bayes.formula.numbers_as_text import (
+    are_labels,
+    is_plain_number,
+    misreading,
+    refusal,
+    some_texts,
+)
 from polars_bayes.formula.syntax import FormulaError, quoted
 
 _FACTOR_DTYPES = (pl.String, pl.Categorical, pl.Enum, pl.Boolean)
@@ -35,7 +42,7 @@ class _FromSchema(Remembered):
 
     def is_factor(self, key: str, dtype: pl.DataType) -> bool:
         is_declared = key in map(quoted, self.categories) or self.knows("levels", key)
-        return is_declared or isinstance(dtype, _FACTOR_DTYPES)
+        return is_declared or isinstance(dtype, _FACTOR_DTYPES) or needs_labels(dtype)
 
     def is_constant(self, name: str, *, is_column: bool) -> bool:
         if not is_column:
@@ -46,6 +53,26 @@ class _FromSchema(Remembered):
         if dtype.is_temporal() and (kind := times.kind_of(dtype)):
             self.keep("times", name, lambda: kind)
         return super().time_kind(name, dtype)
+
+    def precision(self, key: str, own: str | None) -> str | None:
+        if own is not None:
+            self.keep("precisions", key, lambda: own)
+        return super().precision(key, own)
+
+    def order(self, name: str, dtype: pl.DataType) -> list[str] | None:
+        if isinstance(dtype, pl.Enum):
+            self.keep("orders", name, dtype.categories.to_list)
+        elif name in self.categories:
+            self.keep("orders", name, lambda: list(self.categories[name]))
+        return super().order(name, dtype)
+
+    def require_ascending(self, name: str) -> None:
+        if name in self.categories and not pl.Series(self.categories[name]).is_sorted():
+            raise FormulaError(
+                f"column '{name}' is a category whose order is not that of its values, so a "
+                f"comparison could mean either; write as.numeric({quoted(name)}) for the values, "
+                "or add the comparison to the data as a column"
+            )
 
 
 @dataclass
@@ -82,6 +109,8 @@ class Learner(_FromSchema):
     trusts_first_rows: bool
     """Whether to take the levels of the first rows for those of all."""
     observed: dict[str, Observations] = field(default_factory=dict)
+    doubtful: list[str] = field(default_factory=list)
+    """The factors of digits, which one marker such as "NA" would show to be misread numbers."""
 
     def observations(self, key: str, values: pl.Expr) -> Observations:
         return self.observed.setdefault(
@@ -129,10 +158,12 @@ class Learner(_FromSchema):
 
     def found_levels(self, call: FactorCall, values: pl.Expr, dtype: pl.DataType) -> Levels:
         usable = self.usable
+        # Partitions that cannot agree on the levels are refused by this name.
+        named = values.alias(call.source.spelling())
 
         def distinct(rows: int | None) -> pl.Series:
             def query(frame: pl.LazyFrame) -> pl.LazyFrame:
-                own = frame.slice(0, rows).filter(usable).select(level=values)
+                own = frame.slice(0, rows).filter(usable).select(named)
                 # There may also be a null, a NaN and two infinities.
                 return own.unique().head(MAX_TERMS + 5)
 
@@ -145,7 +176,7 @@ class Learner(_FromSchema):
             found = distinct(None)
         if (name := call.column) is not None and name in self.categories:
             order = conformed(pl.Series(values=self.categories[name], strict=False), dtype)
-            found = found.gather(positions(order, found).arg_sort())
+            found = found.gather(positions(order, found, call.key).arg_sort())
         elif name is not None and dtype == pl.String and not call.calls:
             self.refuse_numbers(name, found.to_list())
         if found.is_empty():
@@ -154,17 +185,14 @@ class Learner(_FromSchema):
 
     def refuse_numbers(self, name: str, texts: list[str]) -> None:
         """Refuses a text column that is a factor only because its numbers were misread."""
-        cause = misreading(texts)
-        if cause and len(texts) > MAX_TERMS and not self.trusts_first_rows:
+        if (cause := misreading(texts)) is None or are_labels(texts):
+            if all(map(is_plain_number, texts)):
+                self.doubtful.append(name)
+            return
+        if len(texts) > MAX_TERMS and not self.trusts_first_rows:
             # These are only some of the values, and may lack the marker.
             cause = misreading(some_texts(self.scan, name)) or cause
-        if not cause:
-            return
-        if len(texts) > MAX_TERMS:
-            other = f"As a factor it would pass the limit of {MAX_TERMS:,} terms"
-        else:
-            other = f"If it is meant as a factor, write factor({quoted(name)})"
-        raise FormulaError(f"column '{name}' {cause}. {other}")
+        raise refusal(name, cause, len(texts))
 
 
 def _checked(call: FactorCall, found: pl.Series) -> Levels:

@@ -116,7 +116,7 @@ def conformed(given: pl.Series, dtype: pl.DataType) -> pl.Series:
     return _as_times(given, dtype) if dtype.is_temporal() else given
 
 
-def positions(levels: pl.Series, values: pl.Series) -> pl.Series:
+def positions(levels: pl.Series, values: pl.Series, subject: str) -> pl.Series:
     """The position of each value among the levels, or null. Unlike dtypes are a TypeError."""
     levels, values = _without_decimals(levels), _without_decimals(values)
     if levels.dtype == pl.Boolean and values.dtype.is_numeric():
@@ -124,14 +124,14 @@ def positions(levels: pl.Series, values: pl.Series) -> pl.Series:
     elif values.dtype == pl.Boolean and levels.dtype.is_numeric():
         values = values.cast(pl.UInt8)
     elif levels.dtype == pl.String and values.dtype.is_temporal():
-        return _positions_among_texts(levels, values)
+        return _positions_among_texts(levels, values, subject)
     elif levels.dtype.is_temporal() and is_categorical(values.dtype):
         values = _as_times(values, levels.dtype)
-    return _keys.positions_in(levels.to_frame("0"), values.to_frame("0"), ["level"])
+    return _keys.positions_among(levels, values, subject)
 
 
-def _positions_among_texts(texts: pl.Series, times: pl.Series) -> pl.Series:
+def _positions_among_texts(texts: pl.Series, times: pl.Series, subject: str) -> pl.Series:
     levels = _as_times(texts, times.dtype)
     if levels.has_nulls() or levels.n_unique() < len(levels):
         raise TypeError("the levels are not distinct dates")
-    return positions(levels, times)
+    return positions(levels, times, subject)

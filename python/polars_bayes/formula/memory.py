@@ -18,6 +18,9 @@ Learned: TypeAlias = dict[str, dict[str, Any]]
 #: The kinds that are computed from every row, and that a later row therefore cannot confirm.
 BASES = ("statistics", "scales", "polynomials")
 
+#: The precision of a comparison that is made in Float64, whatever its columns are.
+UNROUNDED = "unrounded"
+
 
 class Memory(Protocol):
     """Where all that depends on the data comes from, by the spelling of its variable."""
@@ -25,6 +28,9 @@ class Memory(Protocol):
     def is_factor(self, key: str, dtype: pl.DataType) -> bool: ...
     def is_constant(self, name: str, *, is_column: bool) -> bool: ...
     def time_kind(self, name: str, dtype: pl.DataType) -> str | None: ...
+    def precision(self, key: str, own: str | None) -> str | None: ...
+    def order(self, name: str, dtype: pl.DataType) -> list[str] | None: ...
+    def require_ascending(self, name: str) -> None: ...
     def levels(self, call: FactorCall, values: pl.Expr, dtype: pl.DataType) -> Levels: ...
     def statistic(self, key: str, name: str, values: pl.Expr) -> float: ...
     def scale(self, key: str, values: pl.Expr, *, centred: bool) -> list[float]: ...
@@ -53,6 +59,15 @@ class Remembered:
 
     def time_kind(self, name: str, dtype: pl.DataType) -> str | None:
         return self.learned.get("times", {}).get(name)
+
+    def precision(self, key: str, own: str | None) -> str | None:
+        return self.learned.get("precisions", {}).get(key)
+
+    def order(self, name: str, dtype: pl.DataType) -> list[str] | None:
+        return self.learned.get("orders", {}).get(name)
+
+    def require_ascending(self, name: str) -> None:
+        """This was checked when the fit was made."""
 
     def levels(self, call: FactorCall, values: pl.Expr, dtype: pl.DataType) -> Levels:
         return Levels(**self.recall("levels", call.key))

@@ -11,7 +11,9 @@ import polars as pl
 
 from polars_bayes._base.columns import column
 from polars_bayes._base.dtypes import require_numeric
+from polars_bayes.formula.algebra import MAX_TERMS
 from polars_bayes.formula.moments import Scan
+from polars_bayes.formula.syntax import FormulaError, quoted
 
 #: What programs write for a missing number, in lower case.
 _MARKERS = frozenset(
@@ -21,6 +23,12 @@ _MARKERS = frozenset(
 _PLAIN = r"[-+]?(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:[eE][-+]?[0-9]+)?"
 _WITH_COMMA = r"[-+]?(?:[0-9][0-9. ]*,[0-9]+|[0-9]{1,3}(?:,[0-9]{3})+(?:\.[0-9]+)?)"
 _WITH_UNIT = rf"[-+]?[$€£]\s?[0-9][0-9.,]*|(?:{_PLAIN}|{_WITH_COMMA})\s?[%$€£]"
+
+#: Words that stand in for a measurement: a bound such as "<5" or "90+", or a reason for none.
+_STAND_IN = r"(?i)[<>≤≥].*|[0-9]+\+|-?inf|unknown|none|nil|n\.?d\.?|error|refused"
+
+#: A year with its quarter, month or week.
+_PERIOD = r"(?:19|20)[0-9]{2}\.(?:[1-4]|[0-4][0-9]|5[0-3])"
 
 #: More whole numbers than this, or more fractions, are measurements rather than labels.
 _MANY_WHOLE, _MANY_FRACTIONS = 30, 12
@@ -47,11 +55,15 @@ def _is_marker(text: str) -> bool:
     return text.strip().lower() in _MARKERS or text == "None"
 
 
+def is_plain_number(text: str) -> bool:
+    return re.fullmatch(_PLAIN, text.strip()) is not None
+
+
 def misreading(texts: Sequence[str]) -> str | None:
     """Why these distinct values look like misread numbers, and the cure; None for labels."""
     if not any(re.match(r"\s*[-+$€£]*\s?\.?[0-9]", text) for text in texts):
         return None
-    plain = [text for text in texts if re.fullmatch(_PLAIN, text.strip())]
+    plain = [text for text in texts if is_plain_number(text)]
     commas = [text for text in texts if re.fullmatch(_WITH_COMMA, text.strip())]
     units = [text for text in texts if re.fullmatch(_WITH_UNIT, text.strip())]
     markers = [text for text in texts if _is_marker(text)]
@@ -71,15 +83,51 @@ def misreading(texts: Sequence[str]) -> str | None:
         cure = f"holds numbers with a symbol, such as {units[0]!r}; strip that and cast it"
         return cure if are_many else None
     if strays := [*markers, *words][:5]:
-        return (
-            f"holds numbers as text, with {', '.join(map(repr, strays))} among them; read it with "
-            f"null_values={strays!r}, or cast it with strict=False"
-        )
+        cure = f"read it with null_values={strays!r}, or cast it with strict=False"
+        if words:
+            cure = "replace each with a number, or with null if it means missing, and cast it"
+        return f"holds numbers as text, with {', '.join(map(repr, strays))} among them; {cure}"
     if (padded := next((text for text in plain if text != text.strip()), None)) is not None:
         return f"holds numbers with spaces, such as {padded!r}; strip those and cast it"
     if (are_many and has_fractions) or len(plain) >= _SAMPLE:
         return f"holds numbers as text, such as {plain[0]!r}; cast it to a numeric type"
     return None
+
+
+def are_labels(texts: Sequence[str]) -> bool:
+    """Whether these distinct values have a pattern that labels have and measurements do not."""
+    present = {text.strip() for text in texts if not _is_marker(text)}
+    numbers = set(filter(is_plain_number, present))
+    if all(re.fullmatch(_PERIOD, text) for text in present):
+        return True
+    # Versions or sections, where 3.10 follows 3.9 and is not 3.1.
+    if all(re.fullmatch(r"[0-9]+\.(?:0|[1-9][0-9]?)", text) for text in numbers):
+        stems = {text.partition(".")[0] for text in numbers}
+        if any({f"{stem}.1", f"{stem}.9", f"{stem}.10"} <= numbers for stem in stems):
+            return True
+    # Whole numbers beside a name, as stores are beside "Online".
+    not_a_name = f"{_STAND_IN}|{_WITH_COMMA}|{_WITH_UNIT}"
+    has_name = any(not re.fullmatch(not_a_name, text) for text in present - numbers)
+    are_whole = len(texts) < _SAMPLE and all(map(str.isdigit, numbers))
+    return has_name and are_whole and not any(map(_is_marker, texts))
+
+
+def refusal(name: str, cause: str, levels: int) -> FormulaError:
+    """The error for a text column that is a factor only because its numbers were misread."""
+    if levels > MAX_TERMS:
+        other = f"As a factor it would pass the limit of {MAX_TERMS:,} terms"
+    else:
+        other = f"If it is meant as a factor, write factor({quoted(name)})"
+    return FormulaError(f"column '{name}' {cause}. {other}")
+
+
+def refuse_markers(name: str, levels: list[str], others: pl.Series) -> None:
+    """Refuses a factor of digits whose `others`, the values of dropped rows, show it misread."""
+    distinct = others.drop_nulls().unique().sort()
+    signs = [text for text in distinct if _is_marker(text) or re.fullmatch(_WITH_COMMA, text)]
+    texts = [*levels, *signs]
+    if signs and (cause := misreading(texts)) and not are_labels(texts):
+        raise refusal(name, cause, len(levels))
 
 
 def some_texts(scan: Scan, name: str) -> list[str]:

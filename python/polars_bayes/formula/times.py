@@ -27,6 +27,10 @@ class Split(NamedTuple):
     whole: pl.Expr
     fraction: pl.Expr
 
+    def less(self, other: Split) -> pl.Expr:
+        """Seconds since 1970 are too large to hold nanoseconds, but their difference is not."""
+        return (self.whole - other.whole) + (self.fraction - other.fraction)
+
 
 def kind_of(dtype: pl.DataType) -> str | None:
     if isinstance(dtype, pl.Datetime):

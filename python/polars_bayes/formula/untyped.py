@@ -45,6 +45,20 @@ def column_or_constant(name: str, value: float) -> pl.Expr:
     return usable([Input(both.struct[0], f"column '{name}'")])[0]
 
 
+@functools.lru_cache(maxsize=4096)
+def precision(names: tuple[str, ...], *, has_column: bool) -> pl.DataTypeExpr:
+    """The widest float among the columns that have these names; Float64 if one is no float.
+
+    Unless it is known that one name is a column's, only the first is looked for.
+    """
+    if not has_column:
+        first = cs.by_name(names[:1], require_all=False) & cs.float()
+        return pl.dtype_of(pl.struct(first, pl.lit(0, pl.Float64).alias("(constant)")).struct[0])
+    named = cs.by_name(names, require_all=False)
+    others = (named - cs.float()).is_null().cast(pl.Float64)
+    return pl.dtype_of(pl.coalesce(named & cs.float(), others))
+
+
 def _refuse(message: str, values: pl.Series) -> pl.Series:
     raise pl.exceptions.ComputeError(message)
 

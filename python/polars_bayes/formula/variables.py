@@ -8,6 +8,7 @@ from typing import NamedTuple
 import polars as pl
 
 from polars_bayes._base.columns import IntoColumn, column
+from polars_bayes._base.labels import labelled, needs_labels
 from polars_bayes.formula import logic, untyped
 from polars_bayes.formula.arithmetic import Arithmetic
 from polars_bayes.formula.columns import ColumnReader
@@ -85,10 +86,17 @@ class Compiler:
         if (name := call.column) is not None:
             self.reader.columns[name] = None
             values, dtype = column(name), self.reader.dtype(call.source)
-            if dtype.is_nested() or dtype in (pl.Object, pl.Binary):
+            if needs_labels(dtype):
+                dtype = pl.String()
+                values = values.map_batches(_as_text, dtype, is_elementwise=True)
+            if dtype.is_nested() or isinstance(dtype, pl.Object | pl.Binary | pl.BaseExtension):
                 raise TypeError(f"column '{name}' cannot be a factor: it is {dtype}")
         else:
             values, dtype = self.computed(call.source), pl.Float64()
         is_logical = logic.is_logical(call.source)
         levels = self.memory.levels(call, values, dtype)
         return Factor(call.key, name, values, dtype, levels, is_logical)
+
+
+def _as_text(values: pl.Series) -> pl.Series:
+    return labelled(values).cast(pl.String)

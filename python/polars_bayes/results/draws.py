@@ -42,7 +42,13 @@ def to_xarray(solution: Solution, n: int, chains: int, seed: Seed) -> xarray.Dat
     if SIGMA in draws.columns:
         variables["sigma"] = (dims, by_chain(SIGMA).copy())  # Polars' own memory is read-only.
     coords = {"chain": range(chains), "draw": range(n), "term": terms}
-    _keys.require_no_clash(solution.by, [*coords, *variables])
-    keys = {key.name: ("group", key.to_numpy()) for key in solution.table({})}
+    # ArviZ finds the dimensions by name, so here it is a key that gives way.
+    keys = {
+        f"({key.name})" if key.name in {*coords, *variables} else key.name: (
+            "group",
+            key.to_numpy(),
+        )
+        for key in solution.table({})
+    }
     dataset: xarray.Dataset = module.Dataset(variables, coords=coords | keys)
     return dataset

@@ -77,9 +77,11 @@ def read_fit(
     metadata = _metadata(content, path)
     try:
         model = json.loads(metadata[_MODEL_KEY])
+        table = pl.read_parquet(content)
         if metadata[_FORMAT_KEY] == "1":
-            model = from_format_1(model, metadata[_CHECKSUM_KEY])
-        return rebuild(model, pl.read_parquet(content))
+            has_rows = (table["n"] != 0).any()
+            model = from_format_1(model, metadata[_CHECKSUM_KEY], has_rows=has_rows)
+        return rebuild(model, table)
     except (*_READ_ERRORS, ValueError, TypeError, LookupError, AttributeError) as error:
         raise ValueError(f"'{path}' is not a valid saved fit: {error}") from error
 

@@ -6,6 +6,7 @@ the rules of the release that wrote it.
 
 from __future__ import annotations
 
+import itertools
 from typing import Any
 
 import numpy as np
@@ -13,11 +14,12 @@ import numpy as np
 from polars_bayes.formula.algebra import Expansion, Formula
 from polars_bayes.formula.coding import Coding, has_margin
 from polars_bayes.formula.levels import Level, Levels
+from polars_bayes.formula.memory import UNROUNDED
 from polars_bayes.formula.record import to_record
-from polars_bayes.formula.syntax import BOOLEANS, Node
+from polars_bayes.formula.syntax import BOOLEANS, COMPARISONS, Node
 
 
-def from_format_1(model: dict[str, Any], checksum: str) -> dict[str, Any]:
+def from_format_1(model: dict[str, Any], checksum: str, *, has_rows: bool) -> dict[str, Any]:
     """The model in today's format. The file's `checksum` stands as the name of its rows."""
     formula = Expansion(model["formula"], tuple(model["dot"])).formula()
     saved = model["learned"].get("levels", {})
@@ -28,9 +30,21 @@ def from_format_1(model: dict[str, Any], checksum: str) -> dict[str, Any]:
         if node.spelling() in saved
     }
     typed = {node.spelling(): levels._asdict() for node, levels in factors.items()}
-    learned = model["learned"] | {"levels": typed}
-    added = {"learned": learned, "footprint": {"readings": [checksum], "checksums": None}}
+    learned = model["learned"] | {"levels": typed, "precisions": _precisions(formula)}
+    footprint = {"readings": [checksum] if has_rows else [], "checksums": None}
+    added = {"learned": learned, "footprint": footprint}
     return model | to_record(formula, _coding(formula, set(factors))) | added
+
+
+def _precisions(formula: Formula) -> dict[str, str]:
+    """Numbers were compared as Float64, whatever their columns were."""
+    variables = (formula.response, *formula.offsets, *itertools.chain(*formula.terms))
+    return {
+        node.spelling(): UNROUNDED
+        for variable in variables
+        for node in variable.walk()
+        if node.operators and node.operators[0] in COMPARISONS
+    }
 
 
 def _coding(formula: Formula, factors: set[Node]) -> Coding:

@@ -32,8 +32,12 @@ class Solution(NamedTuple):
         return self.specification.by
 
     def table(self, columns: Mapping[str, pl.Series], repeats: int = 1) -> pl.DataFrame:
-        """The keys and then `columns`, which have `repeats` rows for each group."""
-        return _keys.with_keys(self.keys, self.by, columns, repeats)
+        """The keys and then `columns`, which have `repeats` rows for each group.
+
+        A fit cannot rename its keys, so a column that has the name of one goes in parentheses.
+        """
+        named = {f"({name})" if name in self.by else name: own for name, own in columns.items()}
+        return _keys.with_keys(self.keys, self.by, named, repeats)
 
     def term_table(self, columns: Mapping[str, pl.Series], names: Sequence[str]) -> pl.DataFrame:
         """The same with a row for each of the `names`, which go in a column `term`."""
