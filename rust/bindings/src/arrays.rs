@@ -18,9 +18,12 @@ use crate::prior::RegressionPrior;
 fn columns<'a>(matrix: ArrayView2<'a, f64>) -> Option<impl Iterator<Item = Values<'a>>> {
     let ((rows, width), values) = (matrix.dim(), matrix.to_slice_memory_order()?);
     let is_row_major = matrix.is_standard_layout() && width > 1 && rows > 0;
-    Some((0..width).map(move |column| match is_row_major {
-        true => Values::Strided { values: &values[column..], step: width },
-        false => Values::F64(&values[column * rows..][..rows]),
+    Some((0..width).map(move |column| {
+        if is_row_major {
+            Values::Strided { values: &values[column..], step: width }
+        } else {
+            Values::F64(&values[column * rows..][..rows])
+        }
     }))
 }
 

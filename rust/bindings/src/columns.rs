@@ -11,13 +11,13 @@ use crate::series::PySeries;
 
 /// Refuses every dtype that is not plainly a number; `what` names the column or argument.
 pub fn require_numeric(what: &str, dtype: &DataType) -> Result<()> {
-    match dtype.is_numeric() || dtype.is_bool() || dtype.is_null() {
-        true => Ok(()),
-        false => Err(Error::Type(format!(
-            "{what} must be numeric or Boolean, got {}; convert it to numbers first",
-            dtype_name(dtype)
-        ))),
+    if dtype.is_numeric() || dtype.is_bool() || dtype.is_null() {
+        return Ok(());
     }
+    Err(Error::Type(format!(
+        "{what} must be numeric or Boolean, got {}; convert it to numbers first",
+        dtype_name(dtype)
+    )))
 }
 
 /// The same for a quantity with a unit, which may also be a Duration.

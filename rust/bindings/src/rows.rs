@@ -1,7 +1,7 @@
 //! Python's description of a design, in which each column is a position in a list of Series.
 
 use polars_bayes_core::columns::Column;
-use polars_bayes_core::design::{Design, Layout, Named, Rows, Sizes, Term};
+use polars_bayes_core::design::{Design, Layout, NamedColumn, Rows, Sizes, Term};
 use pyo3::prelude::*;
 use serde::Deserialize;
 
@@ -34,7 +34,7 @@ impl RowsSpec {
     pub fn rows_of_height<'a>(&self, columns: &[Column<'a>], height: usize) -> Result<Rows<'a>> {
         let column = |index: &Option<usize>| index.map(|index| columns[index].clone());
         let named = |size: &Option<(String, usize)>| {
-            size.clone().map(|(name, index)| Named { name, column: columns[index].clone() })
+            size.clone().map(|(name, index)| NamedColumn { name, column: columns[index].clone() })
         };
         let term = |(values, cells, places): &TermSpec| Term {
             values: column(values),

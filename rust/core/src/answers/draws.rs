@@ -3,7 +3,7 @@
 use crate::columns::{Missing, Nullable, OutputColumn, Table};
 use crate::numeric::add_scaled;
 use crate::posterior::{Detail, Forms, LatentSampler, Law, Model, PosteriorColumn, Solver};
-use crate::runtime::random::{self, Purpose, Rng, Share};
+use crate::runtime::random::{self, DrawTask, Purpose, Rng};
 use crate::runtime::{cancel, parallel, simd};
 use crate::{Error, Result};
 
@@ -72,24 +72,29 @@ struct Streams<'a, M> {
 }
 
 impl<M: Model> Streams<'_, M> {
-    fn tasks(&self, draws: usize) -> Result<Vec<(Share, usize)>> {
+    fn tasks(&self, draws: usize) -> Result<Vec<(DrawTask, usize)>> {
         let p = self.model.layout().terms;
         if self.ids.len() != self.model.groups() {
             return Err(Error::Size("each group needs a key"));
         }
-        Ok(random::shares(self.ids.len(), draws, 100 + self.model.cost(), 10 + 3 * p + p * p / 16))
+        Ok(random::draw_tasks(
+            self.ids.len(),
+            draws,
+            100 + self.model.cost(),
+            10 + 3 * p + p * p / 16,
+        ))
     }
 
-    /// Calls `emit` with each batch of `share`, in order.
+    /// Calls `emit` with each batch of `task`, in order.
     #[inline(always)]
-    fn draw(&self, share: &Share, mut emit: impl FnMut(&Draws)) {
+    fn draw(&self, task: &DrawTask, mut emit: impl FnMut(&Draws)) {
         let p = self.model.layout().terms;
         let mut solver = self.model.solver(Detail::Forms);
         let mut draws = Draws::new(p);
         simd::dispatch(
             #[inline(always)]
             || {
-                for group in share.groups.clone() {
+                for group in task.groups.clone() {
                     let solution = solver.solve(p, group);
                     let (forms, sampler) = (solver.forms(p), solution.law.sampler());
                     let mut hidden = Vec::new();
@@ -98,7 +103,7 @@ impl<M: Model> Streams<'_, M> {
                             (0..p).filter(|&own| solution.missing_term(forms, own).is_some()),
                         );
                     }
-                    for (block, size) in share.blocks() {
+                    for (block, size) in task.blocks() {
                         let cancelled = cancel::is_requested_at_width(p).then_some(Missing::Null);
                         let mut rng =
                             random::stream(self.seed, Purpose::Parameters, self.ids[group], block);
@@ -126,9 +131,9 @@ pub fn sample(model: &impl Model, draws: usize, seed: u64, stream_ids: &[u128]) 
     let mut names = vec!["coefficient"; model.layout().terms];
     names.extend(model.has_unknown_noise().then_some("sigma"));
     let streams = Streams { model, seed, ids: stream_ids, inestimable: Inestimable::Null };
-    Table::build(&names, streams.tasks(draws)?, |share, sink| {
+    Table::build(&names, streams.tasks(draws)?, |task, sink| {
         streams.draw(
-            &share,
+            &task,
             #[inline(always)]
             |draws| sink.append(|term| draws.of(term)),
         );
@@ -147,11 +152,11 @@ pub fn sample_into(
 ) -> Result<()> {
     let streams = Streams { model, seed, ids: stream_ids, inestimable: Inestimable::Kept };
     let draws = out.len() / (width * stream_ids.len()).max(1);
-    let with_rows = |(share, rows)| (share, out.split_off_mut(..rows * width).unwrap_or_default());
+    let with_rows = |(task, rows)| (task, out.split_off_mut(..rows * width).unwrap_or_default());
     let tasks = streams.tasks(draws)?.into_iter().map(with_rows).collect();
-    parallel::map(tasks, |(share, mut out): (Share, &mut [f64])| {
+    parallel::map(tasks, |(task, mut out): (DrawTask, &mut [f64])| {
         streams.draw(
-            &share,
+            &task,
             #[inline(always)]
             |draws| {
                 let rows = out.split_off_mut(..draws.count * width).unwrap_or_default();
@@ -174,11 +179,11 @@ pub fn sample_column(
     seed: u64,
     stream_ids: &[u128],
 ) -> Result<OutputColumn> {
-    let tasks = random::shares(posteriors.rows(), draws, 100, 15);
-    let table = Table::build(&["draw"], tasks, |share, sink| {
-        let ids = &stream_ids[share.groups.clone()];
-        for (posterior, &id) in posteriors.read(share.groups.clone())?.iter().zip(ids) {
-            for (block, size) in share.blocks() {
+    let tasks = random::draw_tasks(posteriors.rows(), draws, 100, 15);
+    let table = Table::build(&["draw"], tasks, |task, sink| {
+        let ids = &stream_ids[task.groups.clone()];
+        for (posterior, &id) in posteriors.read(task.groups.clone())?.iter().zip(ids) {
+            for (block, size) in task.blocks() {
                 match posterior {
                     Ok(marginal) => sink.extend(size, |out| {
                         marginal

@@ -85,7 +85,7 @@ impl NewRows<'_> {
             let marks = &mut marks[..rows];
             marks.fill(Nullable::default());
             for values in entries.iter().map(|entry| entry.values).chain(offsets) {
-                simd::stream(values, marks, |value, mark| {
+                simd::update_prefetching(values, marks, |value, mark| {
                     if value.is_finite() { mark } else { Missing::NaN.into() }
                 });
             }

@@ -4,7 +4,7 @@ use std::borrow::Cow;
 use std::ops::Range;
 
 use super::Nullable;
-use crate::runtime::simd::{self, stream};
+use crate::runtime::simd::{self, update_prefetching};
 use crate::{Error, Result};
 
 /// The values of one chunk. Each numeric variant is a plain slice of its type.
@@ -194,9 +194,9 @@ impl<'a> Column<'a> {
             let out = &mut out[positions];
             #[allow(clippy::cast_lossless)]
             {
-                match_values!(&chunk.values, values => stream(&values[own], out, |v, _| v as f64),
-                    Values::F64(values) => stream(&values[own], out, |v, _| v),
-                    Values::F32(values) => stream(&values[own], out, |v, _| v.into()),
+                match_values!(&chunk.values, values => update_prefetching(&values[own], out, |v, _| v as f64),
+                    Values::F64(values) => update_prefetching(&values[own], out, |v, _| v),
+                    Values::F32(values) => update_prefetching(&values[own], out, |v, _| v.into()),
                     Values::Strided { values, step } => {
                         for (slot, row) in out.iter_mut().zip(own) {
                             *slot = values[row * step];

@@ -8,5 +8,5 @@ mod usable;
 pub(crate) use block::{Block, Entry, Place, Selection};
 pub use matrix::{Design, Layout, Term};
 pub(crate) use rows::SizeBuffers;
-pub use rows::{Named, Rows, Sizes};
+pub use rows::{NamedColumn, Rows, Sizes};
 pub use usable::Usable;

@@ -8,7 +8,7 @@ use crate::{Error, Result};
 
 /// A column whose values are checked, with the name that errors give it.
 #[derive(Clone)]
-pub struct Named<'a> {
+pub struct NamedColumn<'a> {
     /// What the user calls the column.
     pub name: String,
     /// Its values.
@@ -19,11 +19,11 @@ pub struct Named<'a> {
 #[derive(Clone, Default)]
 pub struct Sizes<'a> {
     /// Relative precisions.
-    pub weights: Option<Named<'a>>,
+    pub weights: Option<NamedColumn<'a>>,
     /// How many times each row was observed.
-    pub counts: Option<Named<'a>>,
+    pub counts: Option<NamedColumn<'a>>,
     /// Known standard deviations of the noise.
-    pub sigma: Option<Named<'a>>,
+    pub sigma: Option<NamedColumn<'a>>,
 }
 
 /// [`Sizes`] for some rows, as numbers.
@@ -83,11 +83,11 @@ impl<'a> Sizes<'a> {
 /// The selected values of `size`, if there is one. A negative value is an error.
 #[inline(always)]
 fn read_size<'a>(
-    size: Option<&Named<'a>>,
+    size: Option<&NamedColumn<'a>>,
     selection: &Selection,
     buffer: &'a mut [f64],
 ) -> Result<Option<&'a [f64]>> {
-    let Some(Named { name, column }) = size else { return Ok(None) };
+    let Some(NamedColumn { name, column }) = size else { return Ok(None) };
     let values = selection.read(column, buffer);
     Domain::NonNegative.check(name, values)?;
     Ok(Some(values))
@@ -132,8 +132,8 @@ mod tests {
     use super::*;
     use crate::columns::Values;
 
-    fn named(values: &[f64]) -> Option<Named<'_>> {
-        Some(Named { name: "size".into(), column: Values::F64(values).into() })
+    fn named(values: &[f64]) -> Option<NamedColumn<'_>> {
+        Some(NamedColumn { name: "size".into(), column: Values::F64(values).into() })
     }
 
     fn precisions(sizes: &Sizes) -> Result<Option<Vec<f64>>> {

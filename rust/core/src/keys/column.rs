@@ -6,7 +6,7 @@ use super::word::Word;
 use crate::Result;
 use crate::columns::{Column, Values, match_values};
 use crate::runtime::parallel;
-use crate::runtime::simd::{self, stream};
+use crate::runtime::simd::{self, update_prefetching};
 
 /// Arrow keeps text of up to this length inside its view, and a word holds it whole.
 pub const SHORT_TEXT_BYTES: usize = 12;
@@ -113,9 +113,9 @@ impl<'a> KeyColumn<'a> {
         for (chunk, own, positions) in self.column.pieces(rows.clone()) {
             let out = &mut out[positions];
             match_values!(&chunk.values,
-                values => stream(&values[own], out, |value, _| integer_word(value.into())),
-                Values::F64(values) => stream(&values[own], out, |value, _| float_word(value)),
-                Values::F32(values) => stream(&values[own], out, |value, _| float_word(value.into())),
+                values => update_prefetching(&values[own], out, |value, _| integer_word(value.into())),
+                Values::F64(values) => update_prefetching(&values[own], out, |value, _| float_word(value)),
+                Values::F32(values) => update_prefetching(&values[own], out, |value, _| float_word(value.into())),
                 Values::Strided { .. } => unreachable!("a matrix has no keys"),
                 Values::Text { views, .. } => {
                     for (word, row) in out.iter_mut().zip(own) {

@@ -1,7 +1,6 @@
 //! Dense algebra, roots, quadrature and optimisers, on borrowed slices.
 
 pub mod digamma;
-pub mod factor;
 pub mod grid;
 pub mod lanes;
 pub mod minimise;
@@ -11,6 +10,7 @@ mod real;
 pub mod roots;
 pub mod square;
 pub mod svd;
+pub mod triangle;
 mod vectors;
 
 pub use real::{DoubleDouble, Real};

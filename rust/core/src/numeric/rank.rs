@@ -1,6 +1,6 @@
 //! The rank of a triangle's terms, and the residual sum of squares that goes with it.
 
-use super::{Real, factor};
+use super::{Real, triangle};
 
 /// A pivot at or below this share of its column's sum of squares marks a collinear term: what is
 /// left of it is within 1e-11 of its spread, as in a fit under a flat prior.
@@ -19,10 +19,10 @@ pub fn fold_collinear<T: Real>(
     squares: &mut [f64],
     row: &mut [T],
 ) -> usize {
-    factor::column_squares(m, triangle, squares);
+    triangle::column_squares(m, triangle, squares);
     let mut rank = 0;
     for i in 0..m - 1 {
-        let own = &mut triangle[factor::row(m, i)];
+        let own = &mut triangle[triangle::row(m, i)];
         let pivot = own[0];
         if pivot.high() > COLLINEAR_SQUARES * squares[i] {
             rank += 1;
@@ -31,7 +31,7 @@ pub fn fold_collinear<T: Real>(
         row[i..m].copy_from_slice(own);
         own.fill(T::default());
         if pivot.high() != 0.0 {
-            factor::add_row(m, triangle, i + 1, row, pivot);
+            triangle::add_row(m, triangle, i + 1, row, pivot);
         }
     }
     rank

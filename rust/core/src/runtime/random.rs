@@ -9,7 +9,7 @@ use xxhash_rust::xxh3::xxh3_128;
 use crate::runtime::parallel;
 
 /// Draws per stream. Changing it changes every seeded result.
-pub const BLOCK: usize = 1024;
+pub const DRAWS_PER_STREAM: usize = 1024;
 
 /// The generator: xoshiro256++ is portable, and several times cheaper than ChaCha to start and run.
 pub type Rng = Xoshiro256PlusPlus;
@@ -68,37 +68,38 @@ impl rand::TryRng for Local {
 }
 
 /// One task's part of the draws: the same run of whole blocks for each of some groups.
-pub struct Share {
+pub struct DrawTask {
     /// The groups to draw for.
     pub groups: Range<usize>,
-    /// The positions of the draws within each group. It starts at a multiple of [`BLOCK`].
+    /// The positions of the draws within each group. It starts at a multiple of [`DRAWS_PER_STREAM`].
     pub draws: Range<usize>,
 }
 
-impl Share {
+impl DrawTask {
     /// Each block's number and size.
     pub fn blocks(&self) -> impl Iterator<Item = (usize, usize)> + use<> {
-        parallel::pieces(self.draws.clone(), BLOCK).map(|draws| (draws.start / BLOCK, draws.len()))
+        parallel::pieces(self.draws.clone(), DRAWS_PER_STREAM)
+            .map(|draws| (draws.start / DRAWS_PER_STREAM, draws.len()))
     }
 }
 
 /// Shares in output order, with their row counts, given the nanoseconds a group and a draw take.
-pub fn shares(
+pub fn draw_tasks(
     groups: usize,
     draws: usize,
     per_group: usize,
     per_draw: usize,
-) -> Vec<(Share, usize)> {
+) -> Vec<(DrawTask, usize)> {
     let most_draws =
-        parallel::grain(per_draw).max(4 * per_group / per_draw).next_multiple_of(BLOCK);
+        parallel::grain(per_draw).max(4 * per_group / per_draw).next_multiple_of(DRAWS_PER_STREAM);
     if draws <= most_draws {
         let tasks = parallel::tasks(groups, per_group + draws * per_draw, draws).into_iter();
-        return tasks.map(|(groups, rows)| (Share { groups, draws: 0..draws }, rows)).collect();
+        return tasks.map(|(groups, rows)| (DrawTask { groups, draws: 0..draws }, rows)).collect();
     }
     let shares_of = |group: usize| {
         parallel::pieces(0..draws, most_draws).map(move |draws| {
             let rows = draws.len();
-            (Share { groups: group..group + 1, draws }, rows)
+            (DrawTask { groups: group..group + 1, draws }, rows)
         })
     };
     (0..groups).flat_map(shares_of).collect()
@@ -137,15 +138,16 @@ mod tests {
     fn shares_cover_every_block_in_order() {
         for (groups, draws) in [(5000, 3), (3, 50_000)] {
             let mut found = Vec::new();
-            for (share, rows) in shares(groups, draws, 100, 20) {
-                assert_eq!(rows, share.groups.len() * share.draws.len());
-                for group in share.groups.clone() {
-                    found.extend(share.blocks().map(|(block, size)| (group, block, size)));
+            for (task, rows) in draw_tasks(groups, draws, 100, 20) {
+                assert_eq!(rows, task.groups.len() * task.draws.len());
+                for group in task.groups.clone() {
+                    found.extend(task.blocks().map(|(block, size)| (group, block, size)));
                 }
             }
             let blocks_of = |group| {
-                (0..draws.div_ceil(BLOCK))
-                    .map(move |block| (group, block, BLOCK.min(draws - block * BLOCK)))
+                (0..draws.div_ceil(DRAWS_PER_STREAM)).map(move |block| {
+                    (group, block, DRAWS_PER_STREAM.min(draws - block * DRAWS_PER_STREAM))
+                })
             };
             assert_eq!(found, (0..groups).flat_map(blocks_of).collect::<Vec<_>>());
         }

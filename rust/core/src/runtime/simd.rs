@@ -95,7 +95,11 @@ pub fn convert<T: Copy, U>(values: &[T], out: &mut [U], convert: impl Fn(T) -> U
 /// Replaces each of `out` by `update(value, old)`, and meanwhile prefetches the next block of the
 /// column that `values` is part of.
 #[inline(always)]
-pub fn stream<T: Copy, U: Copy>(values: &[T], out: &mut [U], update: impl Fn(T, U) -> U) {
+pub fn update_prefetching<T: Copy, U: Copy>(
+    values: &[T],
+    out: &mut [U],
+    update: impl Fn(T, U) -> U,
+) {
     const STEP: usize = 32;
     // A block of narrow values is only a few cache lines, which the processor fetches by itself.
     let fetched = if size_of::<T>() < 4 { 0 } else { values.len().min(out.len()) / STEP * STEP };
@@ -154,8 +158,8 @@ mod tests {
             let mut wide = vec![0; narrow.len()];
             convert(&narrow, &mut wide, u64::from);
             let mut out = vec![7; narrow.len() + 1];
-            dispatch(|| stream(&wide, &mut out, |value, old| old + value));
-            dispatch(|| stream(&narrow, &mut out, |value, old| old * u64::from(value)));
+            dispatch(|| update_prefetching(&wide, &mut out, |value, old| old + value));
+            dispatch(|| update_prefetching(&narrow, &mut out, |value, old| old * u64::from(value)));
             let expected = (0..u64::from(count)).map(|value| (7 + value) * value);
             assert_eq!(out, expected.chain([7]).collect::<Vec<_>>());
         }

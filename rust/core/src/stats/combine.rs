@@ -3,7 +3,7 @@
 use super::precision::{SMALL_WORK, is_ill_conditioned};
 use super::{Footprint, Group, LowParts, Stats, Tally};
 use crate::keys::Member;
-use crate::numeric::{DoubleDouble, Real, factor};
+use crate::numeric::{DoubleDouble, Real, triangle};
 use crate::runtime::parallel;
 use crate::runtime::simd::{self, prefetch, unrolled};
 use crate::{Error, Result};
@@ -21,7 +21,7 @@ struct Merger<T> {
 impl<T: Real> Merger<T> {
     fn new(m: usize) -> Self {
         let zeros = |size| vec![T::default(); size];
-        Self { total: zeros(factor::size(m)), next: zeros(factor::size(m)), row: zeros(m) }
+        Self { total: zeros(triangle::size(m)), next: zeros(triangle::size(m)), row: zeros(m) }
     }
 
     /// The triangle of all `groups`, measured from `origin`.
@@ -30,7 +30,7 @@ impl<T: Real> Merger<T> {
         groups[0].load(origin, &mut self.total);
         for group in &groups[1..] {
             group.load(origin, &mut self.next);
-            factor::add_factor(m, &mut self.total, &self.next, &mut self.row);
+            triangle::add_triangle(m, &mut self.total, &self.next, &mut self.row);
         }
         &self.total
     }
@@ -144,7 +144,7 @@ fn merge_groups(
     bounds: &[usize],
     mut destination: Destination,
 ) -> LowParts {
-    let stride = m - 1 + factor::size(m);
+    let stride = m - 1 + triangle::size(m);
     let is_small = members.len() * m.pow(3) <= SMALL_WORK;
     let mut fast = Merger::<f64>::new(m);
     let mut precise = Merger::<DoubleDouble>::new(m);
@@ -182,7 +182,7 @@ fn merge_groups(
             }
             // Only the diagonal is kept: it counts the rows and tells which column is to blame.
             _ if groups.iter().any(|group| group.undefined_column(m).is_some()) => {
-                for position in (0..m).map(|i| factor::diagonal(m, i)) {
+                for position in (0..m).map(|i| triangle::diagonal(m, i)) {
                     high[position] = groups.iter().map(|group| group.high[position]).sum();
                 }
             }

@@ -26,7 +26,7 @@ pub use record::{Group, LowParts};
 pub use totals::Totals;
 
 use crate::design::Layout;
-use crate::numeric::{DoubleDouble, factor};
+use crate::numeric::{DoubleDouble, triangle};
 use crate::{Error, Result};
 
 /// The statistics of some groups, which are numbered from zero.
@@ -53,7 +53,7 @@ impl Stats {
         let m = layout.width();
         let fits = layout.terms > 0
             && records.len() == tallies.len() * layout.stride()
-            && low.values.len() == low.groups.len() * factor::size(m)
+            && low.values.len() == low.groups.len() * triangle::size(m)
             && low.groups.is_sorted_by(|a, b| a < b)
             && low.groups.last().is_none_or(|&last| (last as usize) < tallies.len());
         let tallies =
@@ -61,7 +61,7 @@ impl Stats {
         let stats =
             Self { layout, records, tallies: Some(tallies), low, footprint: Footprint::default() };
         let is_negative = |group: Group| {
-            group.n < 0.0 || (0..m).any(|i| group.high[factor::diagonal(m, i)] < 0.0)
+            group.n < 0.0 || (0..m).any(|i| group.high[triangle::diagonal(m, i)] < 0.0)
         };
         if !fits || (0..stats.groups()).any(|index| is_negative(stats.group(index))) {
             return Err(Error::Size("these are not the statistics of this model"));
@@ -111,7 +111,7 @@ impl Stats {
     #[inline(always)]
     pub fn group(&self, index: usize) -> Group<'_> {
         let stride = self.layout.stride();
-        let size = factor::size(self.layout.width());
+        let size = triangle::size(self.layout.width());
         let (origin, high) = self.records[index * stride..][..stride].split_at(self.layout.terms);
         let Tally { n, log_weights } =
             self.tallies.as_ref().map_or(Tally::unweighted(high[0]), |all| all[index]);
@@ -123,10 +123,10 @@ impl Stats {
     /// A row-major upper triangular R with R'R equal to one group's weighted cross-products.
     pub fn root(&self, index: usize) -> Vec<f64> {
         let m = self.layout.width();
-        let mut packed = vec![DoubleDouble::default(); factor::size(m)];
+        let mut packed = vec![DoubleDouble::default(); triangle::size(m)];
         self.group(index).load(&vec![0.0; m - 1], &mut packed);
         let mut root = vec![0.0; m * m];
-        factor::root(m, &packed, &mut root);
+        triangle::root(m, &packed, &mut root);
         root
     }
 }

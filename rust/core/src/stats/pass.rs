@@ -268,7 +268,7 @@ fn pairwise<'a>(
 mod tests {
     use super::*;
     use crate::columns::Values;
-    use crate::design::{Design, Layout, Named, Sizes};
+    use crate::design::{Design, Layout, NamedColumn, Sizes};
     use crate::stats::Stats;
     use crate::testing::{Stored, assert_close};
 
@@ -281,8 +281,9 @@ mod tests {
                 cycle(11).map(|value| (value != 4.0).then_some(value)).collect();
             let [offsets, weights, counts] =
                 [7, 5, 3].map(|period| cycle(period).collect::<Vec<_>>());
-            let named =
-                |values| Some(Named { name: "size".into(), column: Values::F64(values).into() });
+            let named = |values| {
+                Some(NamedColumn { name: "size".into(), column: Values::F64(values).into() })
+            };
             let stored = Stored::new(&responses);
             let rows = Rows::new(
                 Design::new(Layout { terms: 1, intercept: true }, count, Vec::new()).unwrap(),

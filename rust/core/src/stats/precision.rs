@@ -1,6 +1,6 @@
 //! When `f64` is not enough, and double-double is used instead.
 
-use crate::numeric::factor;
+use crate::numeric::triangle;
 use crate::runtime::cancel;
 
 /// Whether an `f64` triangle has lost so many digits to cancellation that it must be redone.
@@ -12,15 +12,15 @@ pub fn is_ill_conditioned(m: usize, triangle: &[f64], scratch: &mut [f64]) -> bo
     const TERM_LIMIT: f64 = 2e4;
     const RESPONSE_LIMIT: f64 = 1e5;
     let (squares, inverse) = scratch.split_at_mut(m);
-    factor::column_squares(m, triangle, squares);
+    triangle::column_squares(m, triangle, squares);
     for j in 1..m {
         if cancel::is_requested_at_width(j) {
             break;
         }
-        let pivot = triangle[factor::diagonal(m, j)];
-        factor::inverse_column(m, triangle, j, inverse);
+        let pivot = triangle[triangle::diagonal(m, j)];
+        triangle::inverse_column(m, triangle, j, inverse);
         let limit = if j + 1 == m { RESPONSE_LIMIT } else { TERM_LIMIT };
-        if pivot > 0.0 && factor::cancelled(&inverse[..=j], squares) / limit > pivot {
+        if pivot > 0.0 && triangle::cancelled(&inverse[..=j], squares) / limit > pivot {
             return true;
         }
     }

@@ -2,14 +2,14 @@
 
 use crate::Result;
 use crate::design::Layout;
-use crate::numeric::{DoubleDouble, Real, factor};
+use crate::numeric::{DoubleDouble, Real, triangle};
 use crate::runtime::{memory, simd};
 
 impl Layout {
     /// The length of a record: an origin for each column but the first, then the triangle.
     #[inline(always)]
     pub const fn stride(self) -> usize {
-        self.terms + factor::size(self.width())
+        self.terms + triangle::size(self.width())
     }
 
     /// The most values that a group takes while it is summed or merged: in both precisions, or as
@@ -79,7 +79,7 @@ impl Group<'_> {
     /// The first column that holds NaN or infinity, or whose squares overflow.
     #[inline(always)]
     pub fn undefined_column(&self, m: usize) -> Option<usize> {
-        (0..m).find(|&i| !self.high[factor::diagonal(m, i)].is_finite())
+        (0..m).find(|&i| !self.high[triangle::diagonal(m, i)].is_finite())
     }
 
     /// Copies the triangle of the rows as measured from `origin`.

@@ -4,7 +4,7 @@ use super::precision::is_ill_conditioned;
 use super::{Footprint, LowParts, Stats, Tally};
 use crate::Result;
 use crate::design::{Layout, Rows};
-use crate::numeric::{DoubleDouble, Real, factor};
+use crate::numeric::{DoubleDouble, Real, triangle};
 use crate::runtime::memory;
 use crate::runtime::simd::{self, unrolled};
 
@@ -99,24 +99,25 @@ impl<T: Real> Sums<T> {
         }
     }
 
-    /// Calls `factorise` with each finite group, its sums, the most their rank can be, and scratch.
+    /// Calls `decompose` with each finite group, its sums, the most their rank can be, and scratch.
     #[inline(always)]
-    fn factorise_each(
+    fn decompose_each(
         &mut self,
         m: usize,
-        mut factorise: impl FnMut(usize, &mut [T], f64, &mut [f64]),
+        mut decompose: impl FnMut(usize, &mut [T], f64, &mut [f64]),
     ) {
         let mut scratch = vec![0.0; 2 * m];
-        for (group, record) in self.records.chunks_exact_mut(m - 1 + factor::size(m)).enumerate() {
+        for (group, record) in self.records.chunks_exact_mut(m - 1 + triangle::size(m)).enumerate()
+        {
             let (origin, sums) = record.split_at_mut(m - 1);
             let n = self.counters.as_ref().map_or(sums[0].high(), |all| all[group].n);
-            if (0..m).all(|i| sums[factor::diagonal(m, i)].high().is_finite()) {
+            if (0..m).all(|i| sums[triangle::diagonal(m, i)].high().is_finite()) {
                 let rank = if self.n_is_rows { n } else { f64::INFINITY };
-                factorise(group, sums, rank, &mut scratch);
+                decompose(group, sums, rank, &mut scratch);
             } else {
                 // Only the diagonal is kept: it counts the rows and tells which column is to blame.
                 origin.fill(T::default());
-                (0..m).for_each(|i| sums[factor::row(m, i)][1..].fill(T::default()));
+                (0..m).for_each(|i| sums[triangle::row(m, i)][1..].fill(T::default()));
             }
         }
     }
@@ -134,11 +135,11 @@ impl Sums<f64> {
     /// Turns each group's sums into its triangle, and lists those that lost too many digits.
     #[inline(always)]
     fn find_doubtful(&mut self, m: usize, doubtful: &mut Vec<u32>) {
-        self.factorise_each(
+        self.decompose_each(
             m,
             #[inline(always)]
             |group, packed, rank, scratch| {
-                let lost = factor::factorise(m, packed, rank, scratch).has_pivot;
+                let lost = triangle::decompose(m, packed, rank, scratch).lost_pivot;
                 if lost || is_ill_conditioned(m, packed, scratch) {
                     doubtful.push(group as u32);
                 }
@@ -172,11 +173,11 @@ impl Sums<DoubleDouble> {
             || {
                 let m = layout.width();
                 let mut original = Vec::new();
-                self.factorise_each(
+                self.decompose_each(
                     m,
                     #[inline(always)]
                     |_, sums, rank, scratch| {
-                        factor::factorise_faithfully(m, sums, rank, &mut original, scratch);
+                        triangle::decompose_faithfully(m, sums, rank, &mut original, scratch);
                     },
                 );
             },

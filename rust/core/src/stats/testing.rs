@@ -3,8 +3,10 @@
 use super::Stats;
 use super::kernels::RowBlock;
 use crate::columns::{Column, Values};
-use crate::design::{Block, Design, Entry, Layout, Named, Place, Rows, Selection, Sizes, Term};
-use crate::numeric::{Real, factor};
+use crate::design::{
+    Block, Design, Entry, Layout, NamedColumn, Place, Rows, Selection, Sizes, Term,
+};
+use crate::numeric::{Real, triangle};
 use crate::runtime::parallel;
 use crate::testing::{Random, assert_close, rows_by_key};
 
@@ -90,7 +92,7 @@ impl Table {
         }
         let design = Design::new(self.layout(), self.response.len(), terms).unwrap();
         let weights =
-            self.weights.as_ref().map(|all| Named { name: "w".into(), column: column(all) });
+            self.weights.as_ref().map(|all| NamedColumn { name: "w".into(), column: column(all) });
         Rows::new(design, Some(column(&self.response)), None, Sizes { weights, ..Sizes::default() })
             .unwrap()
     }
@@ -115,7 +117,7 @@ impl Table {
     /// The packed cross-products of `rows`, with columns 1 and up measured from `origin`.
     fn plain_sums<T: Real>(&self, rows: &[usize], origin: &[T]) -> Vec<T> {
         let m = self.layout().width();
-        let mut sums = vec![T::default(); factor::size(m)];
+        let mut sums = vec![T::default(); triangle::size(m)];
         for &row in rows {
             let mut values: Vec<_> = self.spelled_out(row).into_iter().map(T::from).collect();
             for (value, &origin) in values[1..].iter_mut().zip(origin) {
@@ -123,7 +125,7 @@ impl Table {
             }
             for i in 0..m {
                 let weighted = T::from(self.weight(row)) * values[i];
-                for (sum, &value) in sums[factor::row(m, i)].iter_mut().zip(&values[i..]) {
+                for (sum, &value) in sums[triangle::row(m, i)].iter_mut().zip(&values[i..]) {
                     *sum = *sum + weighted * value;
                 }
             }

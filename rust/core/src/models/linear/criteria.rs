@@ -8,7 +8,7 @@ use super::law::Noise;
 use super::solver::{LinearSolver, Posterior};
 use super::{Gaussian, Prior};
 use crate::dist::{Distribution, InverseGamma};
-use crate::numeric::{add_scaled, digamma, factor, length};
+use crate::numeric::{add_scaled, digamma, length, triangle};
 use crate::posterior::{Criteria, Solver};
 use crate::stats::Group;
 
@@ -50,7 +50,7 @@ pub struct CriteriaScratch {
 impl CriteriaScratch {
     pub fn new(p: usize) -> Box<Self> {
         Box::new(Self {
-            triangle: vec![0.0; factor::size(p + 1)],
+            triangle: vec![0.0; triangle::size(p + 1)],
             form: vec![0.0; p + 1],
             known_gaps: [KnownGap { shape: f64::NAN, log_gap: f64::NAN }; 128],
         })
@@ -151,9 +151,9 @@ impl CriteriaScratch {
         let (m, forms) = (p + 1, solver.forms(p));
         self.form.fill(0.0);
         group.load(&self.form[..p], &mut self.triangle);
-        let mut misfit = Misfit { at_mean: self.triangle[factor::size(m) - 1], trace: 0.0 };
+        let mut misfit = Misfit { at_mean: self.triangle[triangle::size(m) - 1], trace: 0.0 };
         for i in 0..p {
-            let row = &self.triangle[factor::row(m, i)];
+            let row = &self.triangle[triangle::row(m, i)];
             self.form.copy_from_slice(forms.coefficient(i));
             for j in i + 1..p {
                 add_scaled(&mut self.form, row[j - i], forms.coefficient(j));

@@ -1,6 +1,6 @@
 //! Zellner's g-prior, calibrated on a fit. docs/from-r.md has the formulas.
 
-use crate::numeric::{dot, factor, squares};
+use crate::numeric::{dot, squares, triangle};
 use crate::stats::Stats;
 
 /// How much a g-prior weighs beside the data.
@@ -98,14 +98,14 @@ impl LeastSquares {
     /// a ridge regression of `gap` on B.
     fn conflict(&self, gap: &[f64], stretches: &[f64]) -> f64 {
         let (p, m) = (self.p, self.p + 1);
-        let mut triangle = vec![0.0; factor::size(m)];
-        (0..p).for_each(|i| triangle[factor::diagonal(m, i)] = 1.0);
+        let mut triangle = vec![0.0; triangle::size(m)];
+        (0..p).for_each(|i| triangle[triangle::diagonal(m, i)] = 1.0);
         for (root, &gap) in self.root.iter().zip(gap) {
             let entry = |j| (0..p).map(|k| root[k] * stretches[k] * self.inverse[k][j]).sum();
             let mut row: Vec<f64> = (0..p).map(entry).chain([gap]).collect();
-            factor::add_row(m, &mut triangle, 0, &mut row, 1.0);
+            triangle::add_row(m, &mut triangle, 0, &mut row, 1.0);
         }
-        triangle[factor::size(m) - 1]
+        triangle[triangle::size(m) - 1]
     }
 }
 

@@ -1,19 +1,19 @@
 //! The Normal linear model, solved from its sufficient [`Stats`].
 
-mod by_group;
 mod criteria;
 mod g_prior;
 mod independent;
 mod independent_noise;
 mod law;
+mod own_noise;
 mod prior;
-mod prior_by_group;
 mod solver;
+mod varying_prior;
 
 pub use g_prior::{GPrior, GPriorSettings, Strength};
 pub use law::LinearLaw;
 pub use prior::{Gaussian, Prior, PriorKind, PriorValues};
-pub use prior_by_group::{VaryingValue, summaries_under_varying_prior};
+pub use varying_prior::{VaryingValue, summaries_under_varying_prior};
 
 use crate::design::Layout;
 use crate::posterior::{Detail, Likelihood, Model, Solver};

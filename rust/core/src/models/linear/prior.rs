@@ -4,7 +4,7 @@ use std::collections::HashMap;
 
 use crate::dist::Parameters;
 use crate::models::GroupNoise;
-use crate::numeric::factor;
+use crate::numeric::triangle;
 use crate::{Error, Result};
 
 /// A multivariate Normal, prepared in the forms that the updates use.
@@ -28,28 +28,28 @@ impl Gaussian {
         let mut packed: Vec<f64> =
             (0..p).flat_map(|i| &covariance[i * p + i..(i + 1) * p]).copied().collect();
         let mut scratch = vec![0.0; p + 1];
-        factor::factorise(p, &mut packed, f64::INFINITY, &mut scratch);
+        triangle::decompose(p, &mut packed, f64::INFINITY, &mut scratch);
         let is_positive = |pivot: f64| pivot > 0.0 && pivot.is_finite();
-        if let Some(row) = (0..p).find(|&i| !is_positive(packed[factor::diagonal(p, i)])) {
+        if let Some(row) = (0..p).find(|&i| !is_positive(packed[triangle::diagonal(p, i)])) {
             return Err(Error::NotPositiveDefinite { row: row + 1 });
         }
         // Column j of U's inverse is a combination of coefficients, independent of the others.
-        let mut rows = vec![0.0; factor::size(p + 1)];
+        let mut rows = vec![0.0; triangle::size(p + 1)];
         for j in 0..p {
             scratch.fill(0.0);
-            factor::inverse_column(p, &packed, j, &mut scratch);
+            triangle::inverse_column(p, &packed, j, &mut scratch);
             scratch[p] = crate::numeric::dot(&scratch, &mean);
-            factor::add_row(
+            triangle::add_row(
                 p + 1,
                 &mut rows,
                 0,
                 &mut scratch,
-                1.0 / packed[factor::diagonal(p, j)],
+                1.0 / packed[triangle::diagonal(p, j)],
             );
         }
         let mut root = vec![0.0; p * p];
-        factor::root(p, &packed, &mut root);
-        Ok(Self { mean, root, rows, log_determinant: factor::log_determinant(p, &packed, p) })
+        triangle::root(p, &packed, &mut root);
+        Ok(Self { mean, root, rows, log_determinant: triangle::log_determinant(p, &packed, p) })
     }
 
     /// The variance of the combination of its `p` variables that has these `weights`.

@@ -7,7 +7,7 @@ use super::prior::{Gaussian, Prior};
 use crate::columns::Missing;
 use crate::design::Layout;
 use crate::dist::InverseGamma;
-use crate::numeric::{DoubleDouble, Real, factor};
+use crate::numeric::{DoubleDouble, Real, triangle};
 use crate::posterior::{Aliases, Criteria, Detail, Forms, Solution, Solver, Status};
 use crate::runtime::{cancel, simd};
 use crate::stats::{Group, Stats};
@@ -32,7 +32,7 @@ struct Workspace<T> {
 
 impl<T: Real> Workspace<T> {
     fn new(m: usize) -> Self {
-        Self { triangle: vec![T::default(); factor::size(m)], column: vec![T::default(); m] }
+        Self { triangle: vec![T::default(); triangle::size(m)], column: vec![T::default(); m] }
     }
 }
 
@@ -133,8 +133,8 @@ impl<'a> LinearSolver<'a> {
     pub fn log_precision(&self, group: Group) -> f64 {
         let p = self.update.layout.terms;
         match group.low {
-            None => factor::log_determinant(p + 1, &self.fast.triangle, p),
-            Some(_) => factor::log_determinant(p + 1, &self.precise.triangle, p),
+            None => triangle::log_determinant(p + 1, &self.fast.triangle, p),
+            Some(_) => triangle::log_determinant(p + 1, &self.precise.triangle, p),
         }
     }
 }
@@ -182,11 +182,11 @@ fn remove_term<T: Real>(
     let scale = 1.0 / threshold.max(1e-300).sqrt();
     aliases.push(column[..=j].iter().map(|entry| scale * entry.high()));
     // A pivot of rounding noise has taken a real share of the later columns, which they get back.
-    let own = &mut triangle[factor::row(m, j)];
+    let own = &mut triangle[triangle::row(m, j)];
     let pivot = own[0];
     column[j..m].copy_from_slice(own);
     own.fill(T::default());
-    factor::add_row(m, triangle, j + 1, column, pivot);
+    triangle::add_row(m, triangle, j + 1, column, pivot);
 }
 
 impl Update<'_> {
@@ -205,7 +205,7 @@ impl Update<'_> {
         if cancel::is_requested_at_width(p) {
             return failed(Status::NotConverged);
         }
-        let (triangle, column) = (&mut work.triangle[..factor::size(m)], &mut work.column[..m]);
+        let (triangle, column) = (&mut work.triangle[..triangle::size(m)], &mut work.column[..m]);
         // A proper prior is stated about zero, but residuals are best found at the data's origin.
         let needs_residuals = matches!(self.prior, Prior::Flat | Prior::ByGroup { .. });
         group.load(if needs_residuals { &group.origin[..p] } else { &self.zeros[..p] }, triangle);
@@ -219,7 +219,7 @@ impl Update<'_> {
                     return failed(Status::TooFewRows);
                 }
                 let misfit =
-                    if found.is_exact { 0.0 } else { triangle[factor::size(m) - 1].high() };
+                    if found.is_exact { 0.0 } else { triangle[triangle::size(m) - 1].high() };
                 let mut posterior = conjugate(0.0, 0.0, misfit, n - rank as f64);
                 if let Some(aliases) = found.aliases {
                     posterior.status = Status::Collinear(aliases.first_term());
@@ -228,7 +228,7 @@ impl Update<'_> {
                 posterior
             }
             Prior::KnownNoise { coefficients, sigma } => {
-                for position in (0..m).map(|i| factor::diagonal(m, i)) {
+                for position in (0..m).map(|i| triangle::diagonal(m, i)) {
                     triangle[position] = triangle[position] / T::from(sigma * sigma);
                 }
                 let misfit = self.add_prior(p, coefficients, triangle, column);
@@ -247,11 +247,11 @@ impl Update<'_> {
                     .enumerate()
                     .for_each(|(term, &value)| self.forms[term * m] = value);
                 self.forms[p * m] = coefficients[0];
-                conjugate(*shape, *rate, factor::residual_squares(m, triangle, column), n)
+                conjugate(*shape, *rate, triangle::residual_squares(m, triangle, column), n)
             }
             Prior::Independent { coefficients, shape, rate } => {
                 let mut root = vec![0.0; m * m];
-                factor::root(m, triangle, &mut root);
+                triangle::root(m, triangle, &mut root);
                 let posterior = IndependentPosterior::new(
                     coefficients,
                     (*shape, *rate),
@@ -280,11 +280,11 @@ impl Update<'_> {
         triangle: &mut [T],
         column: &mut [T],
     ) -> f64 {
-        factor::add_factor(p + 1, triangle, &prior.rows, column);
+        triangle::add_triangle(p + 1, triangle, &prior.rows, column);
         if self.needs_forms {
             self.substitute(p, triangle, column, None);
         }
-        triangle[factor::size(p + 1) - 1].high()
+        triangle[triangle::size(p + 1) - 1].high()
     }
 
     /// Fills the forms. Given the `origin` of a flat fit, it also finds the columns to set aside.
@@ -299,7 +299,7 @@ impl Update<'_> {
         let m = p + 1;
         let (forms, rounding) = (&mut self.forms[..Forms::size(p)], &mut self.rounding[..m]);
         if let Some(origin) = origin {
-            factor::column_squares(m, triangle, rounding);
+            triangle::column_squares(m, triangle, rounding);
             rounding[0] *= COLLINEAR_SPREAD.powi(2);
             for j in 1..m {
                 let size = COLLINEAR_SIZE * (origin[j - 1] + triangle[j].high());
@@ -310,10 +310,10 @@ impl Update<'_> {
         }
         let mut explained = Explained::default();
         for j in 0..m {
-            factor::inverse_column(m, triangle, j, column);
-            let pivot = triangle[factor::diagonal(m, j)].high();
+            triangle::inverse_column(m, triangle, j, column);
+            let pivot = triangle[triangle::diagonal(m, j)].high();
             if origin.is_some() {
-                let threshold = factor::cancelled(&column[..=j], rounding);
+                let threshold = triangle::cancelled(&column[..=j], rounding);
                 if j == p {
                     explained.is_exact = pivot <= threshold;
                 } else if pivot <= threshold {

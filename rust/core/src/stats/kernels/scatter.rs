@@ -1,7 +1,7 @@
 //! Cross-products a row at a time, each into the record of its own group.
 
 use super::RowBlock;
-use crate::numeric::factor;
+use crate::numeric::triangle;
 use crate::runtime::simd::{self, LOOKAHEAD, prefetch_next_block, prefetch_whole};
 
 /// The widest model with a kernel of its own.
@@ -12,7 +12,7 @@ pub fn add_dense(records: &mut [f64], block: &RowBlock) {
     macro_rules! by_width {
         ($($width:literal)*) => {
             match block.entries.len() {
-                $($width => add_unrolled::<$width, { $width - 1 + factor::size($width) }>(records, block),)*
+                $($width => add_unrolled::<$width, { $width - 1 + triangle::size($width) }>(records, block),)*
                 _ => unreachable!("wider models take the general kernel"),
             }
         };

@@ -5,7 +5,7 @@
 
 use super::RowBlock;
 use crate::design::{Block, Entry, Layout, Place};
-use crate::numeric::{Real, factor, sum_in_lanes};
+use crate::numeric::{Real, sum_in_lanes, triangle};
 use crate::runtime::simd::{convert, prefetch_next_block};
 
 /// The place in a record of the origin from which `entry` is measured, if it has one.
@@ -22,7 +22,7 @@ fn origin_of(layout: Layout, entry: &Entry) -> Option<usize> {
 #[inline(always)]
 fn position(m: usize, i: u32, j: u32) -> u32 {
     let (low, high) = (i.min(j), i.max(j));
-    let row = m - 1 + factor::diagonal(m, (low as usize).min(m));
+    let row = m - 1 + triangle::diagonal(m, (low as usize).min(m));
     if high == Block::NOWHERE { high } else { row as u32 + (high - low) }
 }
 

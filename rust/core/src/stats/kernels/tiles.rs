@@ -4,8 +4,8 @@ use pulp::{Simd, WithSimd};
 
 use super::RowBlock;
 use crate::design::{Block, Layout};
-use crate::numeric::{DoubleDouble, Real, factor, sum_in_lanes};
-use crate::runtime::simd::{arch, convert, stream};
+use crate::numeric::{DoubleDouble, Real, sum_in_lanes, triangle};
+use crate::runtime::simd::{arch, convert, update_prefetching};
 
 /// Columns are padded with zeros to whole vectors of the widest kind.
 const LANES: usize = 8;
@@ -65,7 +65,7 @@ impl Tiles {
         if is_plain_mean {
             let centred = &mut plain[..rows];
             let origin = origin_of(1);
-            stream(block.entries[1].values, centred, |value, _| value - origin);
+            update_prefetching(block.entries[1].values, centred, |value, _| value - origin);
             sums[0] += rows as f64;
             sums[1] += sum_in_lanes(centred, centred, |value, _| value);
             sums[2] += sum_in_lanes(centred, centred, |a, b| a * b);
@@ -75,7 +75,7 @@ impl Tiles {
             let origin = origin_of(column);
             let own = column * stride..(column + 1) * stride;
             let (centred, padding) = plain[own.clone()].split_at_mut(rows);
-            stream(entry.values, centred, |value, _| value - origin);
+            update_prefetching(entry.values, centred, |value, _| value - origin);
             padding.fill(0.0);
             if let Some(weights) = block.weights {
                 let (products, padding) = weighted[own].split_at_mut(rows);
@@ -113,7 +113,7 @@ impl Tiles {
             }
         }
         for i in 0..m {
-            for (sum, j) in sums[factor::row(m, i)].iter_mut().zip(i..) {
+            for (sum, j) in sums[triangle::row(m, i)].iter_mut().zip(i..) {
                 let left = i * stride..(i + 1) * stride - LANES;
                 let right = j * stride..;
                 *sum = *sum
@@ -195,7 +195,7 @@ impl<'a> Products<'a> {
                 }
                 for (i, lanes) in (top..m).zip(square) {
                     for (j, lanes) in (first..m).zip(lanes).filter(|&(j, _)| j >= i) {
-                        sums[factor::diagonal(m, i) + j - i] += simd.reduce_sum_f64s(lanes);
+                        sums[triangle::diagonal(m, i) + j - i] += simd.reduce_sum_f64s(lanes);
                     }
                 }
             }
@@ -231,7 +231,7 @@ mod tests {
     fn products_without_simd_match_a_plain_loop() {
         let (m, stride) = (5, 2 * LANES);
         let tile: Vec<_> = (0..m * stride).map(|value| value as f64).collect();
-        let mut sums = vec![0.0; factor::size(m)];
+        let mut sums = vec![0.0; triangle::size(m)];
         pulp::Arch::Scalar.dispatch(Products {
             m,
             stride,

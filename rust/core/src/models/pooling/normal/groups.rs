@@ -9,7 +9,7 @@ use crate::models::pooling::{refuse, require_groups};
 use crate::numeric::lanes::{LANES, Lanes};
 use crate::numeric::rank::fold_collinear;
 use crate::numeric::square::Square;
-use crate::numeric::{add_scaled, dot, factor};
+use crate::numeric::{add_scaled, dot, triangle};
 use crate::posterior::{Detail, Model, Solver, Status};
 use crate::runtime::parallel;
 use crate::runtime::simd::{self, unrolled};
@@ -52,7 +52,7 @@ pub struct Residuals {
 /// The values in a batch: a triangle of width `p + 1`, without its last pivot.
 #[inline(always)]
 pub const fn batch_size(p: usize) -> usize {
-    factor::size(p + 1) - 1
+    triangle::size(p + 1) - 1
 }
 
 /// How many batches make a task for one thread.
@@ -107,7 +107,7 @@ impl Groups {
             n: pool.n,
             spare,
             within,
-            between: pool.high[factor::diagonal(p + 1, p)] - within,
+            between: pool.high[triangle::diagonal(p + 1, p)] - within,
             coordinates,
         })
     }
@@ -128,7 +128,7 @@ impl Groups {
         // The groups' R'R add up to the number of groups, times I.
         let all = self.count() * (1.0 - 1e-9);
         let is_sole_source = |batch: &[Lanes], lane: usize| {
-            let row = |i: usize| &batch[factor::row(p + 1, i)][..p - i];
+            let row = |i: usize| &batch[triangle::row(p + 1, i)][..p - i];
             let trace: f64 = (0..p).flat_map(row).map(|entry| entry.0[lane].powi(2)).sum();
             if trace < all {
                 return false;
@@ -165,13 +165,13 @@ impl LeastSquares {
         let mut column = vec![0.0; p + 1];
         let mut error_root = Square::diagonal(p, 0.0);
         for j in 0..p {
-            factor::inverse_column(p + 1, triangle, j, &mut column);
-            let scale = triangle[factor::diagonal(p + 1, j)].sqrt();
+            triangle::inverse_column(p + 1, triangle, j, &mut column);
+            let scale = triangle[triangle::diagonal(p + 1, j)].sqrt();
             for i in 0..=j {
                 error_root[(i, j)] = column[i] / scale;
             }
         }
-        factor::inverse_column(p + 1, triangle, p, &mut column);
+        triangle::inverse_column(p + 1, triangle, p, &mut column);
         Self { coefficients: column[..p].iter().map(|value| -value).collect(), error_root }
     }
 }
@@ -206,33 +206,35 @@ impl Coordinates {
         residuals: &mut [Residuals],
     ) {
         let m = p + 1;
-        let mut triangle = vec![0.0; factor::size(m)];
+        let mut triangle = vec![0.0; triangle::size(m)];
         let mut squares = vec![0.0; m];
         let mut row = vec![0.0; m];
         for (index, (member, residuals)) in members.iter().zip(residuals).enumerate() {
             let group = stats.group(member.group as usize);
-            triangle.copy_from_slice(&group.high[..factor::size(m)]);
+            triangle.copy_from_slice(&group.high[..triangle::size(m)]);
             let rank = fold_collinear(m, &mut triangle, &mut squares, &mut row);
             *residuals = Residuals {
                 n: group.n,
                 spare: (group.n - rank as f64).max(0.0),
-                squares: triangle[factor::diagonal(m, p)],
+                squares: triangle[triangle::diagonal(m, p)],
             };
 
             // The intercept's row holds the column means, and nothing else depends on the origin.
-            for column in 1..m {
-                triangle[column] += group.origin[column - 1] - self.origin[column - 1];
+            for ((mean, own), common) in
+                triangle[1..m].iter_mut().zip(group.origin).zip(&self.origin)
+            {
+                *mean += own - common;
             }
             let batch = &mut batches[index / LANES * batch_size(p)..];
             for i in 0..p {
-                let own = &mut triangle[factor::row(m, i)];
+                let own = &mut triangle[triangle::row(m, i)];
                 let scale = std::mem::replace(&mut own[0], 1.0).sqrt();
                 row[i..p].fill(0.0);
                 for k in i..p {
                     add_scaled(&mut row[k..p], own[k - i], &self.basis.row(k)[k..p]);
                 }
                 row[p] = own[p - i] - dot(own, &self.pooled_fit[i..p]);
-                for (slot, value) in batch[factor::row(m, i)].iter_mut().zip(&row[i..m]) {
+                for (slot, value) in batch[triangle::row(m, i)].iter_mut().zip(&row[i..m]) {
                     slot.0[index % LANES] = scale * value;
                 }
             }

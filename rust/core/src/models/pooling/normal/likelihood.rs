@@ -7,7 +7,7 @@ use super::groups::{Groups, LeastSquares, batch_size, batches_per_task};
 use crate::Result;
 use crate::numeric::lanes::{Lanes, LogSum};
 use crate::numeric::square::Square;
-use crate::numeric::{add_scaled, factor};
+use crate::numeric::{add_scaled, triangle};
 use crate::runtime::parallel;
 use crate::runtime::simd::{self, unrolled};
 
@@ -59,16 +59,16 @@ impl<'a> Likelihood<'a> {
         let p = self.groups.p;
         let (mut triangle, log_determinants) = self.sum(
             root,
-            factor::size(p + 1),
+            triangle::size(p + 1),
             #[inline(always)]
             |p, whitened, _, sums| {
                 for i in 0..p {
-                    let lower_rows = &mut sums[factor::diagonal(p + 1, i)..];
-                    add_outer_product(lower_rows, &whitened[factor::row(p + 1, i)]);
+                    let lower_rows = &mut sums[triangle::diagonal(p + 1, i)..];
+                    add_outer_product(lower_rows, &whitened[triangle::row(p + 1, i)]);
                 }
             },
         )?;
-        factor::factorise(p + 1, &mut triangle, f64::INFINITY, &mut vec![0.0; p + 1]);
+        triangle::decompose(p + 1, &mut triangle, f64::INFINITY, &mut vec![0.0; p + 1]);
         Ok(MeanFit { mean: LeastSquares::new(p, &triangle), triangle, log_determinants })
     }
 
@@ -80,14 +80,14 @@ impl<'a> Likelihood<'a> {
         let directions = mean.error_root.transposed();
         let (sums, _) = self.sum(
             &root,
-            2 * factor::size(p) + 1,
+            2 * triangle::size(p) + 1,
             #[inline(always)]
             |p, whitened, scratch, sums| {
                 add_gradient_terms(p, whitened, &mean.coefficients, &directions, scratch, sums);
             },
         )?;
-        let (corrections, rest) = sums.split_at(factor::size(p));
-        let (scores, misfit) = (&rest[..factor::size(p)], rest[factor::size(p)]);
+        let (corrections, rest) = sums.split_at(triangle::size(p));
+        let (scores, misfit) = (&rest[..triangle::size(p)], rest[triangle::size(p)]);
 
         let freedom = self.groups.n - p as f64;
         let within = self.groups.within;
@@ -98,14 +98,14 @@ impl<'a> Likelihood<'a> {
         };
         let penalty: f64 = (0..p).map(|i| -2.0 * root[(i, i)].abs().ln()).sum();
         let deviance =
-            log_determinants + factor::log_determinant(p + 1, &triangle, p) + fit + penalty;
+            log_determinants + triangle::log_determinant(p + 1, &triangle, p) + fit + penalty;
 
         let mut full_root = vec![0.0; (p + 1) * (p + 1)];
-        factor::root(p + 1, &triangle, &mut full_root);
+        triangle::root(p + 1, &triangle, &mut full_root);
         let information_root = Square::from_fn(p, |i, j| full_root[i * (p + 1) + j]);
         let information = information_root.transposed().times(&information_root);
         let gradient = Square::from_fn(p, |i, j| {
-            let position = factor::diagonal(p, i.min(j)) + i.abs_diff(j);
+            let position = triangle::diagonal(p, i.min(j)) + i.abs_diff(j);
             information[(i, j)] - corrections[position] - scores[position] / variance
         });
         let deviance = if deviance.is_finite() { deviance } else { f64::NAN };
@@ -176,14 +176,14 @@ fn whiten(
 ) {
     let m = p + 1;
     for i in 0..p {
-        let row = &batch[factor::row(m, i)];
-        for (j, image) in (i..p).zip(&mut images[factor::row(m, i)]) {
+        let row = &batch[triangle::row(m, i)];
+        for (j, image) in (i..p).zip(&mut images[triangle::row(m, i)]) {
             *image = Lanes::dot_shared(row, &columns.row(j)[i..=j]);
         }
     }
     for j in (0..p).rev() {
-        let (images_above, image) = images.split_at_mut(factor::diagonal(m, j));
-        let (rows_above, row) = batch.split_at_mut(factor::diagonal(m, j));
+        let (images_above, image) = images.split_at_mut(triangle::diagonal(m, j));
+        let (rows_above, row) = batch.split_at_mut(triangle::diagonal(m, j));
         let image = &image[..p - j];
         let row = &mut row[..m - j];
 
@@ -198,7 +198,7 @@ fn whiten(
         }
         let reflect = Lanes::ONE / (Lanes::ONE + length);
         for i in 0..j {
-            let column_j = factor::diagonal(m, i) + j - i;
+            let column_j = triangle::diagonal(m, i) + j - i;
             let other_image = &mut images_above[column_j..][..p - j];
             let overlap = Lanes::ZERO - Lanes::dot(image, other_image) * shrink;
             Lanes::add_scaled(other_image, overlap * reflect, image);
@@ -219,13 +219,13 @@ fn add_gradient_terms(
     scratch: &mut [Lanes],
     sums: &mut [Lanes],
 ) {
-    let (corrections, rest) = sums.split_at_mut(factor::size(p));
-    let (scores, misfit) = rest.split_at_mut(factor::size(p));
+    let (corrections, rest) = sums.split_at_mut(triangle::size(p));
+    let (scores, misfit) = rest.split_at_mut(triangle::size(p));
     let vector = &mut scratch[..p];
     for j in 0..p {
         vector.fill(Lanes::ZERO);
         for i in 0..=j {
-            let row = &whitened[factor::row(p + 1, i)];
+            let row = &whitened[triangle::row(p + 1, i)];
             let along = Lanes::dot_shared(row, &directions.row(j)[i..=j]);
             Lanes::add_scaled(&mut vector[i..], along, row);
         }
@@ -234,7 +234,7 @@ fn add_gradient_terms(
 
     vector.fill(Lanes::ZERO);
     for i in 0..p {
-        let row = &whitened[factor::row(p + 1, i)];
+        let row = &whitened[triangle::row(p + 1, i)];
         let residual = row[p - i] - Lanes::dot_shared(row, &mean[i..p]);
         misfit[0] += residual * residual;
         Lanes::add_scaled(&mut vector[i..], residual, row);
@@ -246,7 +246,7 @@ fn add_gradient_terms(
 #[inline(always)]
 fn add_outer_product(sums: &mut [Lanes], vector: &[Lanes]) {
     for i in 0..vector.len() {
-        Lanes::add_scaled(&mut sums[factor::row(vector.len(), i)], vector[i], &vector[i..]);
+        Lanes::add_scaled(&mut sums[triangle::row(vector.len(), i)], vector[i], &vector[i..]);
     }
 }
 

@@ -5,7 +5,7 @@ use super::law::{Noise, OwnNoise};
 use super::prior::Gaussian;
 use super::solver::{Posterior, Update, solved};
 use crate::models::GroupNoise;
-use crate::numeric::{Real, factor, rank};
+use crate::numeric::{Real, rank, triangle};
 use crate::posterior::Forms;
 use crate::stats::Group;
 
@@ -24,7 +24,7 @@ impl Update<'_> {
         // Skew is corrected in the group's mean, which only a model with an intercept fits.
         let skew = if self.layout.intercept { noise.skew } else { 0.0 };
         let rank = rank::fold_collinear(m, triangle, &mut self.rounding[..m], column);
-        let squares = triangle[factor::size(m) - 1].high();
+        let squares = triangle[triangle::size(m) - 1].high();
         let pooled = GroupNoise { skew, ..noise }.pooled(squares, group.n - rank as f64);
         let (stretch, unit) = (pooled.stretch(), noise.sigma * noise.sigma);
         let mean_variance = unit * pooled.mean_variance();
@@ -43,7 +43,7 @@ impl Update<'_> {
         // A prior that is stretched is the same as rows that weigh more, and loadings that are longer.
         for row in 0..m {
             let variance = if row == 0 { mean_variance } else { unit * pooled.slope_variance() };
-            let pivot = &mut triangle[factor::diagonal(m, row)];
+            let pivot = &mut triangle[triangle::diagonal(m, row)];
             *pivot = *pivot * T::from(stretch / variance);
         }
         self.add_prior(p, prior, triangle, column);
@@ -52,7 +52,7 @@ impl Update<'_> {
         }
 
         // The posterior's generalised variance, as a share of the prior's.
-        let pivots = (0..p).map(|row| factor::diagonal(m, row));
+        let pivots = (0..p).map(|row| triangle::diagonal(m, row));
         let left: f64 = pivots.map(|place| prior.rows[place] / triangle[place].high()).product();
         let (df, variance) = (pooled.df(1.0 - left), pooled.variance());
         solved(

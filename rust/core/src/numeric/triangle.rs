@@ -26,11 +26,11 @@ pub const fn row(m: usize, i: usize) -> Range<usize> {
     diagonal(m, i)..diagonal(m, i) + m - i
 }
 
-/// What [`factorise`] set to zero.
+/// What [`decompose`] set to zero.
 #[derive(Default)]
 pub struct Discarded {
     /// Whether a pivot within the rank was lost in rounding.
-    pub has_pivot: bool,
+    pub lost_pivot: bool,
     /// Whether anything discarded was too large to be rounding error in double-double.
     has_data: bool,
 }
@@ -38,7 +38,7 @@ pub struct Discarded {
 /// Turns a packed symmetric matrix of at most `rank` into its triangle. `scratch` holds `m` values.
 /// A row beyond the rank, or whose pivot is lost in rounding, becomes zero.
 #[inline(always)]
-pub fn factorise<T: Real>(
+pub fn decompose<T: Real>(
     m: usize,
     matrix: &mut [T],
     mut rank: f64,
@@ -55,7 +55,7 @@ pub fn factorise<T: Real>(
         let (own, mut below) = matrix[diagonal(m, i)..].split_at_mut(m - i);
         let pivot = own[0];
         if rank < 1.0 || pivot.high() <= T::NOISE * scratch[i] {
-            discarded.has_pivot |= rank >= 1.0 && scratch[i] != 0.0;
+            discarded.lost_pivot |= rank >= 1.0 && scratch[i] != 0.0;
             for (element, squares) in own.iter().zip(&scratch[i..]) {
                 discarded.has_data |=
                     element.high().abs() > 1e-13 * scratch[i].sqrt() * squares.sqrt();
@@ -79,12 +79,12 @@ pub fn factorise<T: Real>(
     discarded
 }
 
-/// [`factorise`], made sure to multiply back out to `matrix`. `original` is more scratch.
+/// [`decompose`], made sure to multiply back out to `matrix`. `original` is more scratch.
 ///
 /// A pivot that is mostly rounding noise can take more from later columns than they hold, or use up
 /// the rank, and what is then set to zero is real. A tiny ridge on the diagonal prevents both.
 #[inline(always)]
-pub fn factorise_faithfully<T: Real>(
+pub fn decompose_faithfully<T: Real>(
     m: usize,
     matrix: &mut [T],
     rank: f64,
@@ -99,7 +99,7 @@ pub fn factorise_faithfully<T: Real>(
             matrix[own] = matrix[own] + T::from(ridge * T::NOISE * matrix[own].high());
         }
         let rank = if ridge == 0.0 { rank } else { f64::INFINITY };
-        if !factorise(m, matrix, rank, scratch).has_data {
+        if !decompose(m, matrix, rank, scratch).has_data {
             return;
         }
     }
@@ -154,7 +154,7 @@ pub fn add_row<T: Real>(
 
 /// Adds all the rows of `other`; `scratch` holds `m` values.
 #[inline(always)]
-pub fn add_factor<T: Real, S: Copy + Into<T>>(
+pub fn add_triangle<T: Real, S: Copy + Into<T>>(
     m: usize,
     triangle: &mut [T],
     other: &[S],
@@ -266,7 +266,7 @@ mod tests {
 
     fn triangle_of<T: Real>(m: usize, rows: &[f64]) -> Vec<T> {
         let mut triangle = cross_products(m, rows);
-        factorise(m, &mut triangle, (rows.len() / m) as f64, &mut vec![0.0; m]);
+        decompose(m, &mut triangle, (rows.len() / m) as f64, &mut vec![0.0; m]);
         triangle
     }
 
@@ -293,13 +293,13 @@ mod tests {
 
             let (first, second) = rows.split_at(count / 2 * m);
             let mut merged = triangle_of::<T>(m, first);
-            add_factor(m, &mut merged, &triangle_of::<T>(m, second), &mut vec![T::default(); m]);
+            add_triangle(m, &mut merged, &triangle_of::<T>(m, second), &mut vec![T::default(); m]);
             assert_stands_for(m, &merged, &rows);
         }
     }
 
     #[test]
-    fn factorising_rotating_and_merging_keep_the_cross_products() {
+    fn decomposing_rotating_and_merging_keep_the_cross_products() {
         check_every_route::<f64>();
         check_every_route::<DoubleDouble>();
     }
@@ -307,7 +307,7 @@ mod tests {
     #[test]
     fn a_repeated_column_loses_its_pivot() {
         let mut matrix = cross_products::<f64>(2, &[1.0, 1.0, 2.0, 2.0]);
-        assert!(factorise(2, &mut matrix, 2.0, &mut [0.0; 2]).has_pivot);
+        assert!(decompose(2, &mut matrix, 2.0, &mut [0.0; 2]).lost_pivot);
         assert_eq!(matrix, [5.0, 1.0, 0.0]);
     }
 
@@ -315,7 +315,7 @@ mod tests {
     fn data_beyond_the_stated_rank_are_not_discarded() {
         let rows = Random::new(2).normals(3 * 2);
         let mut matrix = cross_products::<DoubleDouble>(3, &rows);
-        factorise_faithfully(3, &mut matrix, 1.0, &mut Vec::new(), &mut [0.0; 3]);
+        decompose_faithfully(3, &mut matrix, 1.0, &mut Vec::new(), &mut [0.0; 3]);
         assert_stands_for(3, &matrix, &rows);
     }
 
