@@ -29,7 +29,7 @@ fn rows(columns: &[Vec<f64>]) -> Rows<'_> {
         (1..columns.len()).map(|index| Term::numeric(Values::F64(&columns[index]).into(), index));
     let layout = Layout { terms: columns.len(), intercept: true };
     let design = Design::new(layout, columns[0].len(), terms.collect()).unwrap();
-    Rows::new(design, Some(Values::F64(&columns[0]).into()), None, Sizes::default()).unwrap()
+    Rows::new(design, vec![Values::F64(&columns[0]).into()], None, Sizes::default()).unwrap()
 }
 
 fn statistics(criterion: &mut Criterion) {

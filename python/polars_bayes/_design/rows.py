@@ -48,7 +48,7 @@ class Rows:
         self.spec: dict[str, Any] = {
             "width": width,
             "intercept": design.formula.intercept,
-            "response": self._add(design.response),
+            "responses": [] if design.response is None else [self._add(design.response)],
             "terms": [
                 (self._add(x), self._add(cells), places) for x, cells, places in design.nonzeros()
             ],

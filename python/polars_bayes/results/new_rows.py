@@ -24,7 +24,8 @@ class Prepared(NamedTuple):
     """Those of the model's groups."""
 
     def response(self) -> pl.Series:
-        values: pl.Series = self.rows.columns[self.rows.spec["response"]]
+        (place,) = self.rows.spec["responses"]
+        values: pl.Series = self.rows.columns[place]
         return values.cast(pl.Float64)
 
     def simulate(self, n: int, seed: Seed) -> _native.Floats:

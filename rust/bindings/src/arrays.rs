@@ -47,7 +47,7 @@ pub fn rlmb<'py>(
     let status = detached(py, || {
         let design = Design::new(Layout { terms: p, intercept: false }, y.len(), terms)?;
         let stats =
-            Stats::of(&Rows::new(design, Some(Values::F64(y).into()), None, Sizes::default())?)?;
+            Stats::of(&Rows::new(design, vec![Values::F64(y).into()], None, Sizes::default())?)?;
         let model = LinearModel::new(&stats, &prior.0)?;
         let status = answers::statuses(&model)?[0];
         if status == Status::Ok {

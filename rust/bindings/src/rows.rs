@@ -16,7 +16,7 @@ pub struct RowsSpec {
     width: usize,
     intercept: bool,
     terms: Vec<TermSpec>,
-    response: Option<usize>,
+    responses: Vec<usize>,
     offset: Option<usize>,
     /// Each with the name that errors give it.
     weights: Option<(String, usize)>,
@@ -27,7 +27,8 @@ pub struct RowsSpec {
 impl RowsSpec {
     /// The rows to fit that `columns` hold.
     pub fn rows<'a>(&self, columns: &[Column<'a>]) -> Result<Rows<'a>> {
-        self.rows_of_height(columns, columns[self.response.unwrap_or_default()].rows())
+        let height = self.responses.first().map_or(0, |&index| columns[index].rows());
+        self.rows_of_height(columns, height)
     }
 
     /// The same for rows to predict, which may have no column at all.
@@ -48,6 +49,7 @@ impl RowsSpec {
             counts: named(&self.counts),
             sigma: named(&self.sigma),
         };
-        Ok(Rows::new(design, column(&self.response), column(&self.offset), sizes)?)
+        let responses = self.responses.iter().map(|&index| columns[index].clone()).collect();
+        Ok(Rows::new(design, responses, column(&self.offset), sizes)?)
     }
 }

@@ -67,7 +67,8 @@ impl NewRows<'_> {
         dense: bool,
         mut visit: impl FnMut(&NewBlock),
     ) -> Result<()> {
-        let Rows { design, response, offset, sizes } = &self.rows;
+        let Rows { design, offset, sizes, .. } = &self.rows;
+        let response = self.rows.responses.first();
         let usable = self.rows.usable(false);
         let mut buffers = Block::new(design, dense);
         let [mut scratch, mut own_offsets, mut precisions] = [[1.0; Block::ROWS]; 3];
@@ -80,8 +81,7 @@ impl NewRows<'_> {
             let whole = Selection { range: range.clone(), positions: None };
             let entries = buffers.load(design, &whole);
             let offsets = offset.as_ref().map(|all| whole.read(all, &mut own_offsets));
-            let responses =
-                response.as_ref().map(|all| all.read_with(range.clone(), &mut own_responses));
+            let responses = response.map(|all| all.read_with(range.clone(), &mut own_responses));
             let marks = &mut marks[..rows];
             marks.fill(Nullable::default());
             for values in entries.iter().map(|entry| entry.values).chain(offsets) {

@@ -1,4 +1,4 @@
-//! Rows as a model sees them: a design, a response, an offset, and what each row counts for.
+//! Rows as a model sees them: a design, responses, an offset, and what each row counts for.
 
 use super::block::{Block, Selection};
 use super::{Design, Usable};
@@ -96,8 +96,8 @@ fn read_size<'a>(
 /// Rows to fit, or to put to a fit.
 pub struct Rows<'a> {
     pub(crate) design: Design<'a>,
-    /// Absent in rows to predict.
-    pub(crate) response: Option<Column<'a>>,
+    /// Rows to predict have none.
+    pub(crate) responses: Vec<Column<'a>>,
     /// A known part of each row's linear predictor.
     pub(crate) offset: Option<Column<'a>>,
     pub(crate) sizes: Sizes<'a>,
@@ -107,22 +107,30 @@ impl<'a> Rows<'a> {
     /// Every column must have the design's number of rows.
     pub fn new(
         design: Design<'a>,
-        response: Option<Column<'a>>,
+        responses: Vec<Column<'a>>,
         offset: Option<Column<'a>>,
         sizes: Sizes<'a>,
     ) -> Result<Self> {
-        let rows = Self { design, response, offset, sizes };
-        let mut columns = rows.response.iter().chain(&rows.offset).chain(rows.sizes.all());
+        let rows = Self { design, responses, offset, sizes };
+        let mut columns = rows.responses.iter().chain(&rows.offset).chain(rows.sizes.all());
         let is_consistent = columns.all(|column| column.rows() == rows.design.rows());
         drop(columns);
         is_consistent.then_some(rows).ok_or(Error::Size("the columns differ in length"))
     }
 
+    /// The response of a model that takes just one.
+    pub(crate) fn only_response(&self) -> Result<&Column<'a>> {
+        match &self.responses[..] {
+            [response] => Ok(response),
+            _ => Err(Error::Size("this model takes exactly one response")),
+        }
+    }
+
     /// The rows that can be fitted if `needs_response`, and otherwise those that can be predicted.
     pub(crate) fn usable(&self, needs_response: bool) -> Usable<'_> {
         let sigma = self.sizes.sigma.iter().map(|named| &named.column);
-        let response = self.response.iter().filter(|_| needs_response);
-        let others = self.design.sources().chain(response).chain(&self.offset).chain(sigma);
+        let responses = self.responses.iter().filter(|_| needs_response);
+        let others = self.design.sources().chain(responses).chain(&self.offset).chain(sigma);
         Usable::new(others, self.sizes.multipliers())
     }
 }

@@ -6,12 +6,12 @@ use std::ops::Range;
 use super::Footprint;
 use super::kernels::{RowBlock, sparse};
 use super::sums::Sums;
+use crate::Result;
 use crate::columns::Column;
 use crate::design::{Block, Entry, Place, Rows, Selection, SizeBuffers, Usable};
 use crate::keys::Routes;
 use crate::numeric::Real;
 use crate::runtime::{cancel, simd};
-use crate::{Error, Result};
 
 /// The new number of a group that a pass does not sum.
 const SKIPPED: u32 = u32::MAX;
@@ -88,7 +88,7 @@ impl Pass<'_> {
     ) -> Result<Sums<T>> {
         let Self { rows, ref range, only, dense } = *self;
         let layout = rows.design.layout;
-        let response = rows.response.as_ref().ok_or(Error::Size("the rows have no response"))?;
+        let response = rows.only_response()?;
         let new_ids = only.map(|groups| renumber(groups, router.groups()));
         let mut sums = self.empty_sums(router, origins.as_deref())?;
         let usable = rows.usable(true);
@@ -287,7 +287,7 @@ mod tests {
             let stored = Stored::new(&responses);
             let rows = Rows::new(
                 Design::new(Layout { terms: 1, intercept: true }, count, Vec::new()).unwrap(),
-                Some(stored.column(333, Values::F64)),
+                vec![stored.column(333, Values::F64)],
                 Some(Values::F64(&offsets).into()),
                 Sizes { weights: named(&weights), counts: named(&counts), sigma: None },
             );

@@ -93,7 +93,7 @@ impl Table {
         let design = Design::new(self.layout(), self.response.len(), terms).unwrap();
         let weights =
             self.weights.as_ref().map(|all| NamedColumn { name: "w".into(), column: column(all) });
-        Rows::new(design, Some(column(&self.response)), None, Sizes { weights, ..Sizes::default() })
+        Rows::new(design, vec![column(&self.response)], None, Sizes { weights, ..Sizes::default() })
             .unwrap()
     }
 

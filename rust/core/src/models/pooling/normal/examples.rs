@@ -90,7 +90,7 @@ impl Table {
         let layout = Layout { terms: first + predictors.len(), intercept };
         let design = Design::new(layout, response.len(), terms.collect()).unwrap();
         let response = Column::from(Values::F64(response));
-        let rows = Rows::new(design, Some(response), None, Sizes::default()).unwrap();
+        let rows = Rows::new(design, vec![response], None, Sizes::default()).unwrap();
         Stats::by_segment(&rows, &self.bounds).unwrap()
     }
 }
