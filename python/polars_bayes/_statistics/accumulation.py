@@ -41,7 +41,8 @@ def accumulate(
         if (checksums := groups.footprint.checksums) and checksums.dropped:
             holed = (name for name in rows.design.columns if batch.get_column(name).has_nulls())
             causes = [*holed, *options.values()]
-            footprint = groups.footprint.with_causes(causes, columns[rows.spec["response"]])
+            (response,) = rows.spec["responses"]
+            footprint = groups.footprint.with_causes(causes, columns[response])
             groups = groups._replace(footprint=footprint)
         has_usable_rows = bool(groups.footprint.readings)
         if has_usable_rows or batch.is_empty():
