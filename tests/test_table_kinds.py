@@ -209,6 +209,7 @@ def test_equal_intervals_are_one_key_and_one_level(hold):
     "hold", [*FROM_PANDAS.values(), pl.from_pandas], ids=[*FROM_PANDAS, "polars"]
 )
 @pytest.mark.parametrize("right", ["m", "factor(m)"])
+@pytest.mark.skipif(pl.__version__.startswith("1."), reason="Polars 1 reads periods as integers")
 def test_periods_are_a_factor(hold, right):
     months = pd.PeriodIndex(["2020-10", "2020-09", None, "2021-01"], freq="M").repeat(2)
     table = pd.DataFrame({"m": months, "y": [4.0, 6, 0, 2, 50, 50, 8, 10]})

@@ -7,6 +7,9 @@ from typing import Any
 
 import polars as pl
 
+#: Their names as Arrow extension types.
+PANDAS_TYPES = ("pandas.interval", "pandas.period")
+
 
 def label(value: Any) -> str:
     """How a category prints, except that equal ones print alike: `(0, 5]` for `(0.0, 5.0]` too."""
@@ -20,18 +23,15 @@ def label(value: Any) -> str:
 
 def needs_labels(dtype: pl.DataType) -> bool:
     """Whether it is pandas' intervals or periods, which Polars holds but cannot read."""
-    names = ("pandas.interval", "pandas.period")
-    return isinstance(dtype, pl.Extension) and dtype.ext_name() in names
+    return isinstance(dtype, pl.Extension) and dtype.ext_name() in PANDAS_TYPES
 
 
 def labelled(values: pl.Series) -> pl.Series:
-    """A column of intervals or periods as text. Any other column stays as it is."""
-    dtype = values.dtype
-    if not (isinstance(dtype, pl.Extension) and needs_labels(dtype)):
-        return values
+    """A column of intervals or periods as text."""
     import pandas
 
-    details = json.loads(dtype.ext_metadata() or "{}")
+    assert isinstance(values.dtype, pl.Extension)
+    details = json.loads(values.dtype.ext_metadata() or "{}")
     stored = values.alias("").ext.storage()
     distinct = stored.drop_nulls().unique().sort()
     if "freq" in details:

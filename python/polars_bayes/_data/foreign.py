@@ -11,7 +11,7 @@ from typing import Any, TypeAlias
 import numpy as np
 import polars as pl
 
-from polars_bayes._base.labels import label, labelled
+from polars_bayes._base.labels import PANDAS_TYPES, label
 from polars_bayes._data.arrays import from_array, from_list
 
 
@@ -150,7 +150,13 @@ def _from_dictionary(values: Any) -> _Column:
 
 
 def dictionary_values(dictionary: Any) -> pl.Series:
-    return labelled(pl.Series(dictionary))
+    if holds_pandas_objects(dictionary.type):
+        return pl.Series(list(map(label, dictionary.to_pandas())), dtype=pl.String)
+    return pl.Series(dictionary)
+
+
+def holds_pandas_objects(arrow_type: object) -> bool:
+    return getattr(arrow_type, "extension_name", None) in PANDAS_TYPES
 
 
 class MappingTable(ForeignTable):

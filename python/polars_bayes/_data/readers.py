@@ -10,7 +10,7 @@ import polars as pl
 
 from polars_bayes._base.columns import column
 from polars_bayes._data.batches import resumed
-from polars_bayes._data.foreign import ArrowTable, dictionary_values
+from polars_bayes._data.foreign import ArrowTable, dictionary_values, holds_pandas_objects
 from polars_bayes._data.streams import Passes, Stream
 
 
@@ -31,6 +31,22 @@ def long_stream(start: list[Any], reader: Any, argument: str) -> Stream:
                     categories[name] = both.drop_nulls().unique(maintain_order=True)
             yield batch
 
-    whole = pyarrow.RecordBatchReader.from_batches(reader.schema, resumed(start, rest()))
+    schema, batches = reader.schema, resumed(start, rest())
+    if objects := [name for name, own in dictionaries.items() if holds_pandas_objects(own.type)]:
+        schema = _with_labels(start[0], objects).schema
+        batches = (_with_labels(batch, objects) for batch in batches)
+    whole = pyarrow.RecordBatchReader.from_batches(schema, batches)
     frame = pl.scan_arrow_c_stream(whole).select(map(column, table.positions))
     return Stream(frame, itertools.repeat(frame), Passes(), argument, categories)
+
+
+def _with_labels(batch: Any, names: list[str]) -> Any:
+    """The batch with these dictionaries of intervals or periods as text, which Polars can read."""
+    import pyarrow
+
+    for name in names:
+        values = batch.column(name)
+        labels = dictionary_values(values.dictionary).to_list()
+        texts = pyarrow.DictionaryArray.from_arrays(values.indices, pyarrow.array(labels, "string"))
+        batch = batch.set_column(batch.schema.get_field_index(name), name, texts)
+    return batch

@@ -9,7 +9,6 @@ from dataclasses import dataclass
 import polars as pl
 
 from polars_bayes._base.columns import column
-from polars_bayes._base.labels import labelled
 from polars_bayes._data.queries import Batches, Query, batches_of, result_of
 from polars_bayes._data.schemas import schema_on_demand
 from polars_bayes._data.sources import Categories, Eager, Source, narrowed
@@ -121,5 +120,5 @@ class Stream(Source):
 
 
 def _cast(frame: pl.DataFrame, enums: Mapping[str, pl.Enum]) -> pl.DataFrame:
-    cast = {own.name: labelled(own).cast(enums[own.name]) for own in frame if own.name in enums}
+    cast = {own.name: own.alias("").cast(enums[own.name]) for own in frame if own.name in enums}
     return pl.DataFrame(frame.to_dict() | cast) if cast else frame

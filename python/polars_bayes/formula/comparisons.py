@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import itertools
 import operator
 from collections.abc import Callable
 from decimal import Decimal
@@ -74,11 +75,12 @@ def compared(reader: ColumnReader, node: Node, number: Callable[[Node], pl.Expr]
         difference = sides[0] - sides[1]
     of_floats = _FROM_SIGN[sign](difference.sign())
 
-    first, second = _large_integer(reader, left), _large_integer(reader, right)
-    if first is None or second is None:
+    seconds = _as_integers(reader, right)
+    pairs = itertools.product(_as_integers(reader, left), seconds) if seconds else ()
+    exact: list[pl.Expr] = [_OPERATORS[sign](*pair).cast(pl.Float64) for pair in pairs]
+    if not exact:
         return of_floats
-    of_integers: pl.Expr = _OPERATORS[sign](first, second).cast(pl.Float64)
-    return pl.coalesce(of_integers, of_floats) if reader.schema is None else of_integers
+    return pl.coalesce(*exact, of_floats) if reader.schema is None else exact[0]
 
 
 def _bare(node: Node) -> Node:
@@ -97,19 +99,26 @@ def _narrow_float(reader: ColumnReader, node: Node) -> str | None:
     return max(dtypes) if dtypes and dtypes <= _NARROW_FLOATS.keys() else None
 
 
-def _large_integer(reader: ColumnReader, node: Node) -> pl.Expr | None:
-    """A side as integers, if it is a column or a number that Float64 might not hold."""
+def _as_integers(reader: ColumnReader, node: Node) -> list[pl.Expr]:
+    """A side as integers, if Float64 might not hold them. With no schema, for each kind of dtype.
+
+    UInt64 is widened, since Polars 1 compares it with signed integers as floats.
+    """
     if node.kind == "name" and reader.schema is None:
-        is_constant = node.text in CONSTANTS
-        return None if is_constant else (cs.by_name(node.text) & cs.integer()).as_expr()
+        named, unsigned = cs.by_name(node.text), cs.by_dtype(pl.UInt64)
+        others = named & (cs.integer() - unsigned)
+        return (
+            [] if node.text in CONSTANTS else [(named & unsigned).cast(pl.Int128), others.as_expr()]
+        )
     if node.kind == "name":
-        is_integer = node.text in reader.columns and reader.dtype(node).is_integer()
-        return column(node.text) if is_integer else None
+        if node.text not in reader.columns or not (dtype := reader.dtype(node)).is_integer():
+            return []
+        return [column(node.text).cast(pl.Int128 if dtype == pl.UInt64 else dtype)]
     digits = node.children[0] if node.kind == "sign" and node.text != "!" else node
     if digits.kind != "number" or not 2**53 <= float(digits.text) < 2**127:
-        return None
+        return []
     value = Decimal(node.spelling())
-    return pl.lit(int(value), pl.Int128) if value == int(value) else None
+    return [pl.lit(int(value), pl.Int128)] if value == int(value) else []
 
 
 def _of_text(reader: ColumnReader, node: Node, sign: str, text: str) -> pl.Expr:

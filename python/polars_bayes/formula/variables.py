@@ -88,7 +88,7 @@ class Compiler:
             values, dtype = column(name), self.reader.dtype(call.source)
             if needs_labels(dtype):
                 dtype = pl.String()
-                values = values.map_batches(_as_text, dtype, is_elementwise=True)
+                values = values.map_batches(labelled, dtype, is_elementwise=True)
             if dtype.is_nested() or isinstance(dtype, pl.Object | pl.Binary | pl.BaseExtension):
                 raise TypeError(f"column '{name}' cannot be a factor: it is {dtype}")
         else:
@@ -96,7 +96,3 @@ class Compiler:
         is_logical = logic.is_logical(call.source)
         levels = self.memory.levels(call, values, dtype)
         return Factor(call.key, name, values, dtype, levels, is_logical)
-
-
-def _as_text(values: pl.Series) -> pl.Series:
-    return labelled(values).cast(pl.String)
