@@ -68,6 +68,21 @@ def t_intervals(rows: int) -> Race:
     )
 
 
+@case("Expressions", "a learned prior, 1,000,000 groups", TEN_MILLION, 1 / 1.5)
+def learned_prior(rows: int) -> Race:
+    g, y = pl.col("g"), pl.col("y")
+    frame = inputs.keyed(rows, rows // 10).with_columns(
+        (y - 70) * g.cos().exp() + 10 * (3 * g).sin()
+    )
+    prior, grouped = pb.learn_prior(frame, "y", by="g"), frame.lazy().group_by("g")
+    return Race(
+        lambda: grouped.agg(pb.posterior("y", prior)).collect(),
+        {"ours under `Flat`": lambda: grouped.agg(pb.posterior("y")).collect()},
+        # The two are different models, of the same rows.
+        lambda table: table.sort("g")["y"].struct.field("n"),
+    )
+
+
 @case("Expressions", "Beta intervals, 1,000,000 groups", TEN_MILLION, 3)
 def beta_intervals(rows: int) -> Race:
     grouped = inputs.keyed(rows, rows // 10).with_columns(pl.col("y") > 75).lazy().group_by("g")

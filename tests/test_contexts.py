@@ -17,6 +17,12 @@ EXPRESSIONS = {
     "beta": pb.posterior(pl.col("y") > 0, pb.Beta(1, 2)),
     "boolean": pb.posterior(pl.col("y") > 0),
     "gamma": pb.posterior(pl.col("y").abs().floor(), pb.Gamma(1, 2), exposure="w"),
+    "by group": pb.posterior("y", pb.Normal(0, 5, sigma=2, sigma_df=4)),
+    "by group, weighted": pb.posterior("y", pb.Normal(0, 5, sigma=2, sigma_df=4), weights="w"),
+    "overdispersed": pb.posterior(
+        pl.col("y").abs().floor(), pb.Gamma(1, 2, dispersion=0.5), exposure="w"
+    ),
+    "ratio": pb.posterior("y", per="w"),
     "regression": pb.coefficients(
         "y ~ x", pb.NormalGamma(0, 1, shape=2, rate=2), weights="w"
     ).alias("y"),
@@ -86,7 +92,13 @@ def test_no_rows_keep_the_schema(df, expr, engine):
     assert empty.schema == query.collect_schema() == query.collect(engine=engine).schema
 
 
-@pytest.mark.parametrize("name", ["known", "flat", "beta", "boolean", "gamma"])
+@pytest.mark.parametrize(
+    "name",
+    [
+        *["known", "flat", "beta", "boolean", "gamma"],
+        *["by group", "by group, weighted", "overdispersed", "ratio"],
+    ],
+)
 def test_plain_parameters_stream(df, name):
     def plan(expr):
         query = df.lazy().group_by("g").agg(expr)

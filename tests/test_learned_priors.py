@@ -130,18 +130,20 @@ def test_the_numbers_can_be_used_deliberately():
 
 
 def test_the_same_model_in_another_form_is_accepted():
+    of_rows = learn(noise="shared")
+
     def summary(frame, expr):
         return frame.group_by("g").agg(p=expr).sort("g").unnest("p").select(SUMMARY)
 
-    expected = summary(DF, pb.posterior("y", learn()))
+    expected = summary(DF, pb.posterior("y", of_rows))
     y = pl.col("y")
     table = DF.group_by("g").agg(n=pl.len(), m=y.mean(), s=y.std()).sort("g")
-    of_table = pb.learn_prior(table, "m", by="g", n="n", sd="s")
+    of_table = pb.learn_prior(table, "m", by="g", n="n", sd="s", noise="shared")
     results = [
-        summary(DF.rename({"y": "later"}), pb.posterior("later", learn(), counts=1)),
+        summary(DF.rename({"y": "later"}), pb.posterior("later", of_rows, counts=1)),
         summary(DF, pb.posterior("y", of_table)),
         summary(table, pb.posterior("m", of_table, weights="n")),
-        summary(table, pb.posterior_from_stats(learn(), n="n", mean="m").first()),
+        summary(table, pb.posterior_from_stats(of_rows, n="n", mean="m").first()),
     ]
     for result in results:
         same(result, expected, rtol=1e-6)
@@ -232,7 +234,7 @@ def test_rows_stand_in_for_their_totals():
 
 def test_means_stand_in_for_rows_with_integer_weights():
     df = DF.with_columns(w=pl.col("k").cast(pl.Int64) + 1)
-    prior = pb.learn_prior(df, "y", by="g", weights="w")
+    prior = pb.learn_prior(df, "y", by="g", weights="w", noise="shared")
     table = df.select(total=pl.sum("w"), m=Y.dot("w") / pl.sum("w"))
     same(
         table.select(y=pb.posterior_from_stats(prior, n="total", mean="m")).unnest("y").drop("n"),

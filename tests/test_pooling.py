@@ -21,7 +21,7 @@ def normal_groups(rng, groups, spread):
     return (
         truth,
         {"g": np.repeat(np.arange(groups), 5), "y": rng.normal(np.repeat(truth, 5))},
-        {},
+        {"noise": "shared"},
         {},
     )
 
@@ -71,11 +71,12 @@ def random_slopes(rng, groups, spread, rows=10):
 
 @pytest.mark.parametrize("groups", [8, 30])
 @pytest.mark.parametrize("spread", [0.3, 1, 3])
-def test_coefficient_intervals_cover_with_few_groups(groups, spread):
+@pytest.mark.parametrize("noise", ["group", "shared"])
+def test_coefficient_intervals_cover_with_few_groups(groups, spread, noise):
     rng, covered = np.random.default_rng(groups), []
     for _ in range(REPLICATES):
         truth, df = random_slopes(rng, groups, spread)
-        fit = pb.lmb("y ~ x", df, pb.learn_prior(df, "y ~ x", by="g"), by="g")
+        fit = pb.lmb("y ~ x", df, pb.learn_prior(df, "y ~ x", by="g", noise=noise), by="g")
         lower, upper = values(fit.summary(), ["lower", "upper"]).T
         covered.append((lower < truth.ravel()) & (truth.ravel() < upper))
     print(f"coverage {np.mean(covered):.3f}")
@@ -130,7 +131,7 @@ def test_batting_averages_predict_the_rest_of_the_season():
 def test_many_groups_agree_with_mixedlm(right):
     _, df = random_slopes(np.random.default_rng(1), 1000, 3, rows=6)
     df = df.sample(fraction=0.7, seed=1).with_columns(pl.col("x") + 1)
-    prior = pb.learn_prior(df.lazy(), f"y ~ {right}", by="g")
+    prior = pb.learn_prior(df.lazy(), f"y ~ {right}", by="g", noise="shared")
     truth = smf.mixedlm(f"y ~ {right}", df.to_pandas(), groups="g", re_formula=right).fit()
     mean, cov = (
         ([prior.mean], [[prior.sd**2]]) if right == "1" else (list(prior.mean.values()), prior.cov)

@@ -93,6 +93,16 @@ def learning(rows: int, family: str) -> Race:
 
 @case(
     "Survey: priors and arrays",
+    "`learn_prior`, 12 slopes that do not vary, 20 rows a group",
+    [2000, 200_000, 2_000_000],
+)
+def learning_slopes(rows: int) -> Race:
+    frame = inputs.regression(rows, rows // 20, 12)[0]
+    return Race(lambda: pb.learn_prior(frame, "y ~ .", by="g"), {}, lambda prior: prior.sigma)
+
+
+@case(
+    "Survey: priors and arrays",
     "`summarize_{family}`",
     [100],
     family=["normal_normal", "beta_binomial", "gamma_poisson"],

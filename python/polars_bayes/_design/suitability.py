@@ -22,6 +22,7 @@ from polars_bayes.formula.levels import Levels
 from polars_bayes.formula.memory import Learned
 from polars_bayes.formula.syntax import parse
 from polars_bayes.priors.base import Prior, likelihood_of, training_of
+from polars_bayes.priors.kinds import has_noise_by_group
 from polars_bayes.priors.matching import unsuited
 from polars_bayes.priors.training import Training
 
@@ -117,14 +118,16 @@ def require_suited(prior: Prior, response: object, options: Mapping[str, object]
     """Refuses a learned prior that does not suit rows with this response and these options."""
     if (training := training_of(prior)) is None:
         return
-    _require_same_units(prior, training, _in_effect(options))
+    used = _in_effect(options)
+    _require_same_units(prior, training, used)
+    _require_rows_as_learned(prior, training, used)
     _require_same_quantities(prior, training, _written(response, options))
 
 
 def suited_response(prior: Prior, y: pl.Expr, options: Mapping[str, object]) -> pl.Expr:
     """`y`, for the posterior of one column, unless a learned prior does not suit it."""
     training = training_of(prior)
-    if training is None or not _may_be_rows_of_totals(training, options):
+    if training is None or not _may_be_rows_of_totals(prior, training, options):
         require_suited(prior, y, options)
         return y
     _require_same_quantities(prior, training, {"response": y})
@@ -133,10 +136,10 @@ def suited_response(prior: Prior, y: pl.Expr, options: Mapping[str, object]) -> 
     return untyped.unless_present(str(training.options["exposure"]), str(error), y)
 
 
-def _may_be_rows_of_totals(training: Training, options: Mapping[str, object]) -> bool:
+def _may_be_rows_of_totals(prior: Prior, training: Training, options: Mapping[str, object]) -> bool:
     """Whether these may be the rows that the exposure counted when the prior was learned."""
     lacks_exposure = "exposure" in training.options and "exposure" not in _in_effect(options)
-    return lacks_exposure and training.has_integer_sizes
+    return lacks_exposure and training.has_integer_sizes and not prior.likelihood.is_overdispersed
 
 
 def require_suited_to_table(prior: Prior, n: object, mean: object) -> None:
@@ -156,6 +159,39 @@ def require_suited_to_table(prior: Prior, n: object, mean: object) -> None:
     # An integer weight w makes a row the mean of w others, which `n` then counts.
     if n is not None and not (used and training.has_integer_sizes):
         _require_same_units(prior, training, used)
+    if n is not None and "weights" in training.options and has_noise_by_group(prior):
+        raise unsuited(
+            prior,
+            "from weighted rows, and a sum of weights does not show how well their noise is known",
+            'Give the rows to posterior(), or learn it with noise="shared"',
+        )
+
+
+def learned_sd(prior: Prior, mean: object) -> str | None:
+    """The column of sds that stood beside `mean` in the table that `prior` was learned from."""
+    training = training_of(prior)
+    if training is None or [column_name(mean)] != training.quantities["response"].columns:
+        return None
+    return training.options.get("sd")
+
+
+def _require_rows_as_learned(
+    prior: Prior, training: Training, used: Mapping[str, str | None]
+) -> None:
+    """Refuses rows that would hide the variation within groups that `prior` allows for."""
+    learned = training.options
+    if has_noise_by_group(prior) and (n := learned.get("n")) and n in used.values():
+        raise unsuited(
+            prior,
+            "from a table of means and sds, and a mean alone does not show its group's noise",
+            'Give the table to posterior_from_stats, or learn it with noise="shared"',
+        )
+    if prior.likelihood.is_overdispersed and "trials" in learned and "trials" not in used:
+        raise unsuited(
+            prior,
+            "from rows whose trials go together, which single trials do not show",
+            "Add the trials up into such rows, and pass trials=",
+        )
 
 
 def _require_same_quantities(prior: Prior, training: Training, used: Mapping[str, Written]) -> None:

@@ -36,8 +36,13 @@ def row_inputs(
     return inputs
 
 
-def aggregate(rows: dict[str, Input], likelihood: Likelihood) -> dict[str, Input]:
-    """The sufficient statistics as native aggregations, which is what lets Polars stream them."""
+def aggregate(
+    rows: dict[str, Input], likelihood: Likelihood, prior_mean: float | None = None
+) -> dict[str, Input]:
+    """The sufficient statistics as native aggregations, which is what lets Polars stream them.
+
+    Weighted rows have a spread only if there is a `prior_mean` to sum their squares about.
+    """
     y = rows["y"]
     dtype = {}
     if len(rows) == 1 and y.domain == "real":
@@ -49,6 +54,8 @@ def aggregate(rows: dict[str, Input], likelihood: Likelihood) -> dict[str, Input
             sums["variance"] = response.var(ddof=0)
     elif len(rows) == 1:
         sums = {"n": y.expr.count(), "total": usable([y])[0].sum()}
+        if likelihood.is_overdispersed:
+            sums["squared_sizes"] = sums["n"]
     else:
         response, *others = usable(list(rows.values()), likelihood.size or "multipliers")
         weight = others[0] if len(others) == 1 else others[0] * others[1]
@@ -57,7 +64,26 @@ def aggregate(rows: dict[str, Input], likelihood: Likelihood) -> dict[str, Input
             "weight": weight.sum(),
             "total": (weight * response if likelihood.is_normal else response).sum(),
         }
+        if likelihood.is_overdispersed:
+            sums["squared_sizes"] = weight.pow(2).sum()
+        if prior_mean is not None:
+            sums["squares_about_prior_mean"] = (weight * (response - prior_mean).pow(2)).sum()
     return {name: Input(expr, name) for name, expr in sums.items()} | dtype
+
+
+def aggregate_ratio(y: Input, per: IntoValue) -> dict[str, Input]:
+    """The totals of `y` and `per`, and their second moments."""
+    inputs = [y, Input.of(per, "per", "non_negative", is_measure=True)]
+    numerator, denominator = usable(inputs, "per")
+    sums = {
+        "n": numerator.count(),
+        "total": numerator.sum(),
+        "weight": denominator.sum(),
+        "variance": numerator.var(ddof=0),
+        "per_variance": denominator.var(ddof=0),
+        "covariance": pl.cov(numerator, denominator, ddof=0),
+    }
+    return {name: Input(expr, name) for name, expr in sums.items()}
 
 
 def as_lists(rows: dict[str, Input]) -> dict[str, Input]:

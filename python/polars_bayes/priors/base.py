@@ -20,6 +20,9 @@ from polars_bayes.priors.training import Training
 #: The parameters that may have a value for each term.
 PER_TERM_PARAMETERS = ("mean", "sd", "n0", "coefficients")
 
+#: The parameters that need not be positive.
+_SIGNED_PARAMETERS = ("mean", "coefficients", "skew", "growth", "dispersion", "burst")
+
 
 _Prior = TypeVar("_Prior", bound="Prior")
 
@@ -43,6 +46,11 @@ class Prior:
         raise NotImplementedError
 
     @property
+    def _defaults(self) -> dict[str, float]:
+        """What that update takes for the parameters that were left out."""
+        return {}
+
+    @property
     def parameters(self) -> dict[str, Any]:
         """The arguments that build this prior."""
         values = {own.name: getattr(self, own.name) for own in self._parameter_fields()}
@@ -60,7 +68,7 @@ class Prior:
                 value = checked_matrix(value, name)
             else:
                 check = checked_per_term if name in PER_TERM_PARAMETERS else checked_scalar
-                value = check(value, name, positive=name not in ("mean", "coefficients"))
+                value = check(value, name, positive=name not in _SIGNED_PARAMETERS)
             object.__setattr__(self, name, value)
         if hasattr(self, "cov"):
             spread = "n0" if hasattr(self, "n0") else "sd"
@@ -105,6 +113,11 @@ def likelihood_of(prior: Prior) -> Likelihood:
 def update_of(prior: Prior) -> str:
     """The core's name for the update of `prior` by its likelihood."""
     return prior._update
+
+
+def parameters_with_defaults(prior: Prior) -> dict[str, Any]:
+    """The parameters that were given, and any others that the core's update needs."""
+    return prior._defaults | prior.parameters
 
 
 def is_for_regression_only(prior: Prior) -> bool:

@@ -28,6 +28,8 @@ class Likelihood(NamedTuple):
     """Whether the size may be a Duration."""
     needs_spread: bool = False
     """Whether the posterior depends on the spread of the rows, and not only on their total."""
+    is_overdispersed: bool = False
+    """Whether a row varies more than its mean implies, and the more so the larger it is."""
 
     @property
     def is_normal(self) -> bool:
@@ -48,6 +50,8 @@ BINOMIAL = Likelihood(
     response_has_unit=False,
 )
 
+OVERDISPERSED_BINOMIAL = BINOMIAL._replace(is_overdispersed=True)
+
 POISSON = Likelihood(
     options=("exposure",),
     size="exposure",
@@ -57,6 +61,8 @@ POISSON = Likelihood(
     response_has_unit=False,
     size_has_unit=True,
 )
+
+OVERDISPERSED_POISSON = POISSON._replace(is_overdispersed=True)
 
 GAMMA_KNOWN_SHAPE = Likelihood(
     options=("exposure",),

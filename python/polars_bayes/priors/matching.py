@@ -12,9 +12,11 @@ from polars_bayes.priors.base import (
     Prior,
     likelihood_of,
     native_cache,
+    parameters_with_defaults,
     training_of,
     update_of,
 )
+from polars_bayes.priors.kinds import has_noise_by_group
 
 
 def require_regression(prior: Prior) -> None:
@@ -57,7 +59,7 @@ def _as_learned(prior: Prior, terms: tuple[str, ...]) -> tuple[str, ...]:
 def matched(prior: Prior, terms: tuple[str, ...]) -> dict[str, list[Any]]:
     """Each parameter as a list: one value, one per term, or a row-major matrix."""
     terms = _as_learned(prior, terms)
-    parameters = prior.parameters
+    parameters = parameters_with_defaults(prior)
     covariance = parameters.pop("cov", None)
     values = {}
     for name, value in parameters.items():
@@ -83,7 +85,7 @@ def scalar_parameters(prior: Prior) -> dict[str, Any]:
 def sigma_column(prior: Prior) -> str | None:
     """The column that holds each row's known noise sd, if the prior names one."""
     sigma = getattr(prior, "sigma", None)
-    return sigma if isinstance(sigma, str) else None
+    return sigma if isinstance(sigma, str) and not has_noise_by_group(prior) else None
 
 
 def native_prior(prior: Prior, terms: tuple[str, ...]) -> _native.RegressionPrior:

@@ -45,6 +45,13 @@ def checked_number(value: Any, name: str, *, positive: bool) -> float:
     return number(checked_scalar(value, name, positive=positive), name)
 
 
+def require_within(value: object, name: str, most: float = math.inf) -> None:
+    """Refuses a number outside 0 to `most`. A column's values are checked when it is read."""
+    if isinstance(value, float) and not 0 <= value <= most:
+        bounds = "at least 0" if most == math.inf else f"from 0 to {most:g}"
+        raise ValueError(f"{name} must be {bounds}, got {value}")
+
+
 def checked_per_term(
     value: Any, name: str, *, positive: bool
 ) -> Scalar | tuple[Scalar, ...] | dict[str, Scalar]:

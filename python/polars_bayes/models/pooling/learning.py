@@ -9,7 +9,7 @@ from polars_bayes._base.columns import IntoColumn, IntoValue, require_columns
 from polars_bayes._data.opening import IntoFrame, as_source
 from polars_bayes._design.options import Options
 from polars_bayes._design.suitability import training_for, training_for_regression
-from polars_bayes.models.pooling.counts import learn_beta, learn_gamma
+from polars_bayes.models.pooling.counts import learn_counts
 from polars_bayes.models.pooling.normal import learn_normal, stats_of_means, stats_of_rows
 from polars_bayes.priors.base import with_training
 from polars_bayes.priors.kinds import Beta, Gamma, Normal
@@ -22,6 +22,7 @@ def learn_prior(
     *,
     by: IntoKeys,
     family: Literal["normal", "beta", "gamma"] = "normal",
+    noise: Literal["group", "shared"] = "group",
     trials: IntoValue | None = None,
     exposure: IntoValue | None = None,
     weights: IntoColumn | None = None,
@@ -33,10 +34,14 @@ def learn_prior(
 ) -> Normal | Beta | Gamma:
     """An ordinary prior for the groups of `by`, learned from how much they differ.
 
-    A formula gives a mean and covariance for each group's coefficients. For the Normal family the
-    noise is pooled over the groups, unless it is known as one `sigma` or as a column `se` of
-    standard errors. For a table of means, give the columns `n` and `sd`. NaN or infinity is an
-    error, but a group with an `se` of zero or infinity is left out.
+    A formula gives a mean and covariance for each group's coefficients. For a table of means, give
+    the columns `n` and `sd`. NaN or infinity is an error, but a group with an `se` of zero or
+    infinity is left out.
+
+    Under the Normal family each group has its own noise, pooled toward the rest, unless the noise
+    is known as one `sigma` or as a column `se` of standard errors. Beta and Gamma priors measure
+    how far a group's rows are overdispersed. `noise="shared"` assumes instead one sigma for all
+    groups, or rows that are exactly binomial or Poisson.
 
     The prior remembers its terms, options, levels and bases, and refuses a model with others.
     """
@@ -54,15 +59,24 @@ def learn_prior(
     require_columns((name for name in names if isinstance(name, str)), schema)
     if family not in ("normal", "beta", "gamma"):
         raise ValueError(f"family must be 'normal', 'beta' or 'gamma', got {family!r}")
+    if noise not in ("group", "shared"):
+        raise ValueError(f"noise must be 'group' or 'shared', got {noise!r}")
     for name, value in (sizes if family == "normal" else normal).items():
         if value is not None:
             raise ValueError(f"{name}= does not apply to family='{family}'")
-    given = {**sizes, "weights": weights, "counts": counts, "se": se, "n": n}
+    given = {**sizes, "weights": weights, "counts": counts, "se": se, "n": n, "sd": sd}
+    by_group = noise == "group"
     if family != "normal":
         if is_formula:
             raise ValueError(f"a formula needs family='normal', got '{family}'")
-        learn = learn_beta if family == "beta" else learn_gamma
-        prior = learn(source, y_or_formula, keys, sizes)
+        prior = learn_counts(
+            source,
+            y_or_formula,
+            keys,
+            sizes,
+            is_beta=family == "beta",
+            measures_dispersion=by_group,
+        )
         return with_training(prior, training_for(y_or_formula, given, schema))
 
     if sigma is not None and se is not None:
@@ -83,4 +97,5 @@ def learn_prior(
         training = training_for_regression(specification, given, schema)
     else:
         training = training_for(y_or_formula, given, schema)
-    return with_training(learn_normal(stats, tuple(training.terms), known, se), training)
+    learned = learn_normal(stats, tuple(training.terms), known, se, by_group=by_group)
+    return with_training(learned, training)

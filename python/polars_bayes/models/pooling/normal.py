@@ -20,7 +20,7 @@ from polars_bayes.formula import quoted
 from polars_bayes.models.pooling.not_finite import refuse_inputs, refuse_rows, spoiled_groups
 from polars_bayes.priors.kinds import Normal
 
-MAX_LEARNED_TERMS = 12
+MAX_LEARNED_TERMS = 40
 
 _RESPONSE = "(response)"
 
@@ -79,14 +79,21 @@ def stats_of_means(
 
 
 def learn_normal(
-    stats: _native.Stats, terms: tuple[str, ...], sigma: float | None, se: str | None
+    stats: _native.Stats,
+    terms: tuple[str, ...],
+    sigma: float | None,
+    se: str | None,
+    *,
+    by_group: bool,
 ) -> Normal:
     """The noise is learned too, unless it is one known `sigma` or is in the column `se`."""
     # Rows with an `se` were divided by it as they were read.
-    learned = _native.learn_normal(stats, sigma if se is None else 1.0, by_group=False)
-    noise = learned["sigma"] if se is None else se
+    known = sigma if se is None else 1.0
+    noise = _native.learn_normal(stats, known, by_group and known is None)
+    mean, covariance = noise.pop("mean"), noise.pop("covariance")
+    if se is not None:
+        noise["sigma"] = se
     if terms == (INTERCEPT,):
-        (mean,), (variance,) = learned["mean"], learned["covariance"]
-        return Normal(mean, variance**0.5, sigma=noise)
-    means = dict(zip(terms, learned["mean"], strict=True))
-    return Normal(means, cov=np.reshape(learned["covariance"], (len(terms), -1)), sigma=noise)
+        return Normal(mean[0], covariance[0] ** 0.5, **noise)
+    means = dict(zip(terms, mean, strict=True))
+    return Normal(means, cov=np.reshape(covariance, (len(terms), -1)), **noise)
