@@ -298,7 +298,7 @@ def draws(rows: int) -> Race:
 
 @case(
     "Draws and decisions",
-    "`learn_prior`, 4,000 groups, `{formula}`",
+    "`learn_prior`, shared noise, 4,000 groups, `{formula}`",
     [80_000],
     100,
     # With under 1,000 groups, our penalty on a zero spread sets the two estimates apart.
@@ -316,7 +316,7 @@ def learning(rows: int, formula: str) -> Race:
         "MixedLM": lambda: smf.mixedlm(formula, table, groups="g", re_formula=formula[3:]).fit()
     }
     return Race(
-        lambda: pb.learn_prior(frame, formula, by="g"),
+        lambda: pb.learn_prior(frame, formula, by="g", noise="shared"),
         rivals,
         lambda prior: [prior.sigma**2, prior.sd**2 if prior.sd else prior.cov[0][0]],
         lambda fit: [fit.scale, fit.cov_re.iloc[0, 0]],

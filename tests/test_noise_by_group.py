@@ -71,6 +71,11 @@ def test_known_posteriors(n, sd, expected):
     close([found[name] for name in SUMMARY], described(stats.t(expected[2], *expected[:2])), 1e-7)
 
 
+@pytest.mark.parametrize(("n", "expected"), [(0, 1), (1, 5 / 3)])
+def test_one_row_or_none_needs_no_sd(n, expected):
+    close(pl.select(pb.posterior_from_stats(PRIOR, n=n, mean=4)).item()["mean"], expected)
+
+
 def test_a_known_prior():
     n = np.array([4, 6, 5, 8, 1, 10])
     sd = np.sqrt(np.array([3, 20, 1.6, 112, 0, 4.5]) / np.maximum(n - 1, 1))

@@ -127,7 +127,7 @@ def posterior_from_stats(
         "mean": Input.of(mean, "mean", likelihood.mean, is_measure=likelihood.response_has_unit),
     }
     if likelihood.needs_spread:
-        sd = _sd_of_table(prior, mean) if sd is None else sd
+        sd = _sd_of_table(prior, n, mean) if sd is None else sd
         stats["sd"] = Input.of(sd, "sd", "non_negative", is_measure=True)
     if likelihood.is_overdispersed:
         stats["squared_sizes"] = _squared_sizes(prior, stats["n"])
@@ -143,10 +143,12 @@ def posterior_from_stats(
     ).alias("posterior")
 
 
-def _sd_of_table(prior: Prior, mean: IntoValue) -> str:
-    """The column to read where `sd` is left out."""
+def _sd_of_table(prior: Prior, n: IntoValue | None, mean: IntoValue) -> IntoValue:
+    """What stands for `sd` where it is left out."""
     if not has_noise_by_group(prior):
         raise ValueError(f"sd= is needed, because sigma is unknown under {prior!r}")
+    if isinstance(n, int | float) and n <= 1:
+        return 0
     if (name := learned_sd(prior, mean)) is None:
         raise ValueError(
             "sd= is needed, because each group has its own noise under this prior; give the sd of "
