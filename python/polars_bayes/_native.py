@@ -267,28 +267,9 @@ def compare(
     return _table(_core.compare(column, bounds, is_control, lower_is_better, level))
 
 
-class GPriorArguments(NamedTuple):
-    """Checked arguments. The prior's strength comes from `sd`, else `pwt`, else `n_prior`."""
-
-    sd: list[float] | None
-    pwt: list[float] | None
-    n_prior: float | None
-    dispersion: float | None
-    mu: list[float] | None
-    estimates_intercept: bool
-    """Whether, with no `mu`, the intercept's mean is its estimate and not the mean response."""
-    estimates_effects: bool
-    """Whether, with no `mu`, the other terms' means are their estimates and not zero."""
-    k: float
-
-
-def g_prior(stats: Stats, arguments: GPriorArguments) -> dict[str, Any]:
-    """The g-prior for one group, under the names that glmbayes gives its numbers."""
-    found = _core.g_prior(stats._core, arguments)
-    terms = len(found["mu"])
-    vectors = {name: np.array(found[name]) for name in ("mu", "coefficients", "pwt")}
-    matrices = {name: np.reshape(found[name], (terms, terms)) for name in ("Sigma", "Sigma_0")}
-    return found | vectors | matrices
+def g_prior(stats: Stats, arguments: object) -> dict[str, Any]:
+    """The g-prior for one group, from the attributes of `arguments`. Matrices are row-major."""
+    return _core.g_prior(stats._core, arguments)
 
 
 def learn_normal(stats: Stats, sigma: float | None, by_group: bool) -> dict[str, Any]:

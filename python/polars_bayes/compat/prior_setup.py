@@ -9,7 +9,6 @@ from typing import Any, Literal, TypeAlias
 import numpy as np
 import numpy.typing as npt
 
-from polars_bayes import _native
 from polars_bayes._base.arguments import number
 from polars_bayes._base.columns import IntoColumn
 from polars_bayes._data.opening import IntoFrame
@@ -17,7 +16,7 @@ from polars_bayes.compat.glmbayes import as_vector
 from polars_bayes.models.linear import lmb
 from polars_bayes.priors.kinds import PerTerm
 from polars_bayes.priors.parameters import checked_number, numbers_per_term
-from polars_bayes.results.linear.fit import stats_of
+from polars_bayes.results.linear.g_prior import GPriorArguments, g_prior
 
 Array: TypeAlias = npt.NDArray[np.float64]
 
@@ -102,7 +101,7 @@ def prior_setup(
     if n_prior is not None and has_one_share:
         shares = None
 
-    arguments = _native.GPriorArguments(
+    arguments = GPriorArguments(
         sd=sds,
         pwt=shares,
         n_prior=positive_or_none(n_prior, "n_prior"),
@@ -112,11 +111,10 @@ def prior_setup(
         dispersion=positive_or_none(dispersion, "dispersion"),
         k=k,
     )
-    stats = stats_of(fit)
-    fields = _native.g_prior(stats, arguments)
+    fields = g_prior(fit, arguments)
     if has_one_share:
         fields["pwt"] = float(fields["pwt"][0])
-    return PriorSetup(terms=fit.terms, n_effective=stats.n, **fields)
+    return PriorSetup(terms=fit.terms, **fields)
 
 
 def _is_scalar(value: Any) -> bool:
