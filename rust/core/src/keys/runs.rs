@@ -40,13 +40,6 @@ fn run_starts<W: Word>(keys: &Keys, rows: Range<usize>) -> Option<Vec<usize>> {
         // Each row is compared with the one before it, 64 rows at a time.
         for (start, after) in own.clone().step_by(64).zip(words[1..=own.len()].chunks(64)) {
             let before = &words[start - own.start..];
-            let mut is_constant = true;
-            for &word in after {
-                is_constant &= word == before[0];
-            }
-            if is_constant {
-                continue;
-            }
             let mut changes = 0u64;
             for (offset, (word, before)) in after.iter().zip(before).enumerate() {
                 changes |= u64::from(word != before) << (offset % 64);

@@ -194,8 +194,8 @@ impl Update<'_> {
     fn run<T: Real>(&mut self, p: usize, group: Group, work: &mut Workspace<T>) -> Posterior {
         let (m, n) = (p + 1, group.n);
         if let Some(column) = group.undefined_column(m) {
-            let has_sigma = matches!(self.prior, Prior::KnownNoise { .. } | Prior::ByGroup { .. });
-            let has_zero_sigma = has_sigma && group.log_weights == f64::INFINITY && n.is_finite();
+            let is_known = matches!(self.prior, Prior::KnownNoise { .. });
+            let has_zero_sigma = is_known && group.log_weights == f64::INFINITY && n.is_finite();
             return failed(if has_zero_sigma {
                 Status::ZeroSigma
             } else {

@@ -6,7 +6,7 @@
 use super::RowBlock;
 use crate::design::{Block, Entry, Layout, Place};
 use crate::numeric::{Real, sum_in_lanes, triangle};
-use crate::runtime::simd::{convert, prefetch_next_block};
+use crate::runtime::simd::convert;
 
 /// The place in a record of the origin from which `entry` is measured, if it has one.
 #[inline(always)]
@@ -109,13 +109,7 @@ pub fn add<T: Real>(
             left = &weighted;
         }
         if let (Some(margins), Place::Varying(columns)) = (&mut margins, first.place) {
-            margins.add(
-                m,
-                columns,
-                left,
-                Partner { source: first.values, centred: own },
-                entries(),
-            );
+            margins.add(m, columns, left, own, entries());
         }
         // The intercept's product with itself may have been added by `open_groups`.
         let added = usize::from(layout.intercept && !block.is_one_group);
@@ -180,14 +174,6 @@ pub struct Margins<T> {
     products: Vec<[T; 4]>,
 }
 
-/// An entry that the dummy columns are multiplied by.
-#[derive(Clone, Copy)]
-struct Partner<'a, T> {
-    /// Its values as they were read, which tell where to prefetch the next block from.
-    source: &'a [f64],
-    centred: &'a [T],
-}
-
 impl<T: Real> Margins<T> {
     /// Adds the products of one varying entry, given its design `columns` and its `weighted`
     /// values, with itself (`own`) and with the fixed ones among `entries`.
@@ -197,7 +183,7 @@ impl<T: Real> Margins<T> {
         m: usize,
         columns: &[u32],
         weighted: &[T],
-        own: Partner<T>,
+        own: &'a [T],
         entries: impl Iterator<Item = (&'a Entry<'a>, &'a [T])>,
     ) where
         T: 'a,
@@ -208,21 +194,18 @@ impl<T: Real> Margins<T> {
         for (entry, centred) in entries {
             if let Place::Fixed(column) = entry.place {
                 self.fixed.push(column as u32);
-                partners.push(Partner { source: entry.values, centred });
+                partners.push(centred);
             }
         }
         self.sums.resize(partners.len().div_ceil(4) * m, [T::default(); 4]);
         self.products.resize(Block::ROWS, [T::default(); 4]);
         for (four, sums) in partners.chunks(4).zip(self.sums.chunks_exact_mut(m)) {
-            let four = [0, 1, 2, 3].map(|lane| four[lane.min(four.len() - 1)]);
-            let sources = four.map(|partner| partner.source);
-            let [a, b, c, d] = four.map(|partner| &partner.centred[..rows]);
+            let [a, b, c, d] = [0, 1, 2, 3].map(|lane| &four[lane.min(four.len() - 1)][..rows]);
             let products = &mut self.products[..rows];
             for (row, (out, &weighted)) in products.iter_mut().zip(weighted).enumerate() {
                 *out = [weighted * a[row], weighted * b[row], weighted * c[row], weighted * d[row]];
             }
-            for (row, (&column, products)) in columns.iter().zip(&*products).enumerate() {
-                prefetch_next_block(sources[row % 4], row);
+            for (&column, products) in columns.iter().zip(&*products) {
                 let sum = &mut sums[(column as usize).min(m - 1)];
                 *sum = [0, 1, 2, 3].map(|lane| sum[lane] + products[lane]);
             }
