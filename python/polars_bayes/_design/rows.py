@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 import polars as pl
 
 from polars_bayes._base.columns import IntoColumn, as_float
+from polars_bayes._design.usable import usable_rows
 from polars_bayes.formula.design import Design
 from polars_bayes.formula.numbers_as_text import refuse_markers
 
@@ -74,8 +75,11 @@ class Rows:
         """How many of the inputs take memory of their own."""
         return sum(not isinstance(value, str) for value in self.inputs)
 
-    def evaluate(self, frame: pl.DataFrame, usable: pl.Expr | None = None) -> list[pl.Series]:
-        """The inputs as Series. A level never seen is an error, unless its row is not `usable`."""
+    def evaluate(self, frame: pl.DataFrame, options: Mapping[str, str] | None = None) -> list[pl.Series]:
+        """The inputs as Series. A level never seen is an error.
+
+        Given the columns of a fit's `options`, it is no error in a row that the fit would drop.
+        """
         exprs = {str(i): x for i, x in enumerate(self.inputs) if not isinstance(x, str)}
         computed = frame.select(**exprs) if exprs else frame
         columns = [
@@ -84,7 +88,8 @@ class Rows:
         ]
         cells = [columns[index] for _, index, _ in self.spec["terms"] if index is not None]
         if any(series.has_nulls() for series in cells):
-            self._refuse_unseen_levels(frame, pl.lit(True) if usable is None else usable)
+            usable = pl.lit(True) if options is None else usable_rows(self.design.columns, options)
+            self._refuse_unseen_levels(frame, usable)
         return columns
 
     def _refuse_unseen_levels(self, frame: pl.DataFrame, usable: pl.Expr) -> None:

@@ -14,7 +14,6 @@ from polars_bayes._data.batches import batch_rows, with_progress
 from polars_bayes._data.opening import IntoFrame, as_source
 from polars_bayes._data.sources import Partitioned, slices
 from polars_bayes._design.specification import Specification
-from polars_bayes._design.usable import usable_rows
 from polars_bayes._statistics.groups import Groups
 
 
@@ -32,11 +31,10 @@ def accumulate(
     source, rows, options = specification.rows(source)
     require_columns(specification.by, source.schema)
     needed = list(dict.fromkeys([*specification.by, *rows.design.columns, *options.values()]))
-    is_usable = usable_rows(rows.design.columns, options) if rows.design.factors else None
 
     def summarise(batch: pl.DataFrame) -> Groups:
         keys = _keys.keys_of(batch, specification.by)
-        columns = rows.evaluate(batch, is_usable)
+        columns = rows.evaluate(batch, options)
         groups = Groups.of(rows.spec, columns, keys)
         if (checksums := groups.footprint.checksums) and checksums.dropped:
             holed = (name for name in rows.design.columns if batch.get_column(name).has_nulls())

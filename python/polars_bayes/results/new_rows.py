@@ -10,7 +10,6 @@ from polars_bayes import _keys, _native
 from polars_bayes._base.draws import Seed, draw_count, seed_value
 from polars_bayes._data.opening import IntoFrame, as_source
 from polars_bayes._design.options import Options
-from polars_bayes._design.usable import usable_rows
 from polars_bayes.results.solution import Solution
 
 
@@ -52,8 +51,7 @@ def prepare(
     specification = solution.specification.only(*kept)
     source, rows, options = specification.rows(source, has_response=has_response, for_fitting=False)
     frame = source.collect([*by, *rows.design.columns, *options.values()])
-    is_usable = usable_rows(rows.design.columns, options) if has_response else None
-    columns = rows.evaluate(frame, is_usable)
+    columns = rows.evaluate(frame, options if has_response else None)
 
     model = solution.model
     keys = _keys.keys_of(frame, by)
