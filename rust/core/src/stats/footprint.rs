@@ -18,13 +18,20 @@ impl Footprint {
     /// Adds the responses of rows that are used.
     #[inline(always)]
     pub(super) fn add_responses(&mut self, responses: &[f64], counts: Option<&[f64]>) {
-        let sum = match counts {
-            None => responses.iter().fold(0u64, |sum, &value| sum.wrapping_add(hash(value))),
-            Some(counts) => responses.iter().zip(counts).fold(0u64, |sum, (&value, &count)| {
-                sum.wrapping_add(hash(value).wrapping_mul(count.ceil() as u64))
-            }),
-        };
-        self.responses = self.responses.wrapping_add(sum);
+        let mut sum = self.responses;
+        match counts {
+            None => {
+                for &value in responses {
+                    sum = sum.wrapping_add(hash(value));
+                }
+            }
+            Some(counts) => {
+                for (&value, &count) in responses.iter().zip(counts) {
+                    sum = sum.wrapping_add(hash(value).wrapping_mul(count.ceil() as u64));
+                }
+            }
+        }
+        self.responses = sum;
     }
 
     /// Counts the row at `position` if it `is_dropped`, with no branch.

@@ -7,12 +7,29 @@ use super::solver::{Posterior, Update, solved};
 use crate::models::GroupNoise;
 use crate::numeric::{Real, rank, triangle};
 use crate::posterior::Forms;
+use crate::runtime::simd::unrolled;
 use crate::stats::Group;
 
 impl Update<'_> {
     /// `triangle` holds the group's statistics about their own origin.
-    #[inline(always)]
+    #[inline(never)]
     pub(super) fn with_group_noise<T: Real>(
+        &mut self,
+        group: Group,
+        prior: &Gaussian,
+        noise: GroupNoise,
+        triangle: &mut [T],
+        column: &mut [T],
+    ) -> Posterior {
+        let p = self.layout.terms;
+        unrolled!(p in [1 2 3] => {
+            let (triangle, column) = (&mut triangle[..triangle::size(p + 1)], &mut column[..=p]);
+            self.weigh_and_solve(p, group, (prior, noise), triangle, column)
+        })
+    }
+
+    #[inline(always)]
+    fn weigh_and_solve<T: Real>(
         &mut self,
         p: usize,
         group: Group,

@@ -160,16 +160,27 @@ fn conjugate(shape: f64, rate: f64, misfit: f64, freedom: f64) -> Posterior {
     }
 }
 
-/// The columns of a flat fit that those before them explain.
-#[derive(Default)]
-struct Explained {
-    aliases: Option<Box<Aliases>>,
-    /// Whether the response is one.
-    is_exact: bool,
+/// The flat posterior from a triangle of `n` observations, whose terms have this `rank`.
+#[inline(always)]
+fn flat<T: Real>(n: f64, rank: usize, explained: Explained, triangle: &[T]) -> Posterior {
+    if n <= rank as f64 {
+        return failed(Status::TooFewRows);
+    }
+    let is_exact = explained == Explained::Response;
+    let misfit = if is_exact { 0.0 } else { triangle[triangle.len() - 1].high() };
+    conjugate(0.0, 0.0, misfit, n - rank as f64)
+}
+
+/// Which column of a flat fit is explained by those before it.
+#[derive(Clone, Copy, PartialEq)]
+enum Explained {
+    Nothing,
+    Term,
+    Response,
 }
 
 /// Takes the collinear term `j` out of a triangle, given its inverse `column`, which is overwritten.
-#[cold]
+#[inline(always)]
 fn remove_term<T: Real>(
     m: usize,
     triangle: &mut [T],
@@ -213,19 +224,10 @@ impl Update<'_> {
             Prior::Flat if n == 0.0 => failed(Status::NoRows),
             Prior::Flat if n <= 1.0 => failed(Status::TooFewRows),
             Prior::Flat => {
-                let found = self.substitute(p, triangle, column, Some(&group.origin[..p]));
-                let rank = p - found.aliases.as_ref().map_or(0, |aliases| aliases.count());
-                if n <= rank as f64 {
-                    return failed(Status::TooFewRows);
+                match self.substitute(p, triangle, column, Some(&group.origin[..p]), None) {
+                    Explained::Term => self.with_collinear_terms(group, triangle, column),
+                    explained => flat(n, p, explained, triangle),
                 }
-                let misfit =
-                    if found.is_exact { 0.0 } else { triangle[triangle::size(m) - 1].high() };
-                let mut posterior = conjugate(0.0, 0.0, misfit, n - rank as f64);
-                if let Some(aliases) = found.aliases {
-                    posterior.status = Status::Collinear(aliases.first_term());
-                    posterior.aliases = Some(aliases);
-                }
-                posterior
             }
             Prior::KnownNoise { coefficients, sigma } => {
                 for position in (0..m).map(|i| triangle::diagonal(m, i)) {
@@ -235,7 +237,7 @@ impl Update<'_> {
                 solved(Noise::Known { sigma: *sigma }, sigma * sigma * misfit / n)
             }
             Prior::ByGroup { coefficients, noise } => {
-                self.with_group_noise(p, group, (coefficients, *noise), triangle, column)
+                self.with_group_noise(group, coefficients, *noise, triangle, column)
             }
             Prior::Conjugate { coefficients, shape, rate } => {
                 conjugate(*shape, *rate, self.add_prior(p, coefficients, triangle, column), n)
@@ -271,6 +273,29 @@ impl Update<'_> {
         }
     }
 
+    /// The flat posterior of what can be estimated. It is kept apart so that the loops of the usual
+    /// case are small enough to unroll.
+    #[inline(never)]
+    fn with_collinear_terms<T: Real>(
+        &mut self,
+        group: Group,
+        triangle: &mut [T],
+        column: &mut [T],
+    ) -> Posterior {
+        let p = self.layout.terms;
+        let mut aliases = Box::<Aliases>::default();
+        let explained = simd::dispatch(
+            #[inline(always)]
+            || self.substitute(p, triangle, column, Some(&group.origin[..p]), Some(&mut aliases)),
+        );
+        let posterior = flat(group.n, p - aliases.count(), explained, triangle);
+        if posterior.status == Status::TooFewRows {
+            return posterior;
+        }
+        let status = Status::Collinear(aliases.first_term());
+        Posterior { status, aliases: Some(aliases), ..posterior }
+    }
+
     /// Returns the least sum of squares of the data and the prior together.
     #[inline(always)]
     pub(super) fn add_prior<T: Real>(
@@ -282,12 +307,13 @@ impl Update<'_> {
     ) -> f64 {
         triangle::add_triangle(p + 1, triangle, &prior.rows, column);
         if self.needs_forms {
-            self.substitute(p, triangle, column, None);
+            self.substitute(p, triangle, column, None, None);
         }
         triangle[triangle::size(p + 1) - 1].high()
     }
 
-    /// Fills the forms. Given the `origin` of a flat fit, it also finds the columns to set aside.
+    /// Fills the forms. Given the `origin` of a flat fit, it stops at a collinear term, or else
+    /// sets each aside in `aliases`.
     #[inline(always)]
     fn substitute<T: Real>(
         &mut self,
@@ -295,6 +321,7 @@ impl Update<'_> {
         triangle: &mut [T],
         column: &mut [T],
         origin: Option<&[f64]>,
+        mut aliases: Option<&mut Aliases>,
     ) -> Explained {
         let m = p + 1;
         let (forms, rounding) = (&mut self.forms[..Forms::size(p)], &mut self.rounding[..m]);
@@ -308,16 +335,16 @@ impl Update<'_> {
             }
             forms[m * m + 1..].copy_from_slice(&origin[..p - 1]);
         }
-        let mut explained = Explained::default();
+        let mut explained = Explained::Nothing;
         for j in 0..m {
             triangle::inverse_column(m, triangle, j, column);
             let pivot = triangle[triangle::diagonal(m, j)].high();
             if origin.is_some() {
                 let threshold = triangle::cancelled(&column[..=j], rounding);
-                if j == p {
-                    explained.is_exact = pivot <= threshold;
+                if pivot <= threshold && j == p {
+                    explained = Explained::Response;
                 } else if pivot <= threshold {
-                    let aliases = explained.aliases.get_or_insert_default();
+                    let Some(aliases) = &mut aliases else { return Explained::Term };
                     remove_term(m, triangle, j, column, threshold, aliases);
                     (0..m).for_each(|form| forms[form * m + j + 1] = 0.0);
                     continue;
