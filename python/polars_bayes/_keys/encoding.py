@@ -9,10 +9,9 @@ import polars as pl
 from polars_bayes._base.dtypes import is_categorical
 
 
-def _is_coded(key: pl.Series) -> bool:
-    """Whether it is stored as plain integers. This avoids building the dtype of a large Enum."""
-    stored = key.to_physical().dtype
-    return stored.is_integer() and stored not in (pl.Int128, pl.UInt128)
+def _is_coded(stored: pl.Series) -> bool:
+    """Whether a key's physical values are plain integers. Asking them spares building an Enum."""
+    return stored.dtype.is_integer() and stored.dtype not in (pl.Int128, pl.UInt128)
 
 
 def _plain(key: pl.Series, *, is_ordered: bool) -> Iterator[pl.Series]:
@@ -20,15 +19,15 @@ def _plain(key: pl.Series, *, is_ordered: bool) -> Iterator[pl.Series]:
 
     They also sort as it does if it `is_ordered`, which takes a Categorical's text for its codes.
     """
-    if _is_coded(key):
+    stored = key.to_physical()
+    if _is_coded(stored):
         is_text = is_ordered and key.dtype == pl.Categorical
-        yield key.cast(pl.String) if is_text else key.to_physical()
+        yield key.cast(pl.String) if is_text else stored
     elif key.dtype in (pl.Boolean, pl.Null):
         yield key.cast(pl.UInt8)
     elif key.dtype == pl.Float16:
         yield key.cast(pl.Float32)
     elif key.dtype in (pl.Decimal, pl.Int128, pl.UInt128):
-        stored = key.to_physical()
         base = pl.Series([2**64], dtype=stored.dtype)
         yield (stored // base).cast(pl.UInt64 if key.dtype == pl.UInt128 else pl.Int64)
         yield (stored % base).cast(pl.UInt64)
@@ -36,7 +35,7 @@ def _plain(key: pl.Series, *, is_ordered: bool) -> Iterator[pl.Series]:
         for part in (key.is_not_null(), *_parts(key)):
             yield from _plain(part, is_ordered=is_ordered)
     else:
-        yield key.to_physical()
+        yield stored
 
 
 def _parts(key: pl.Series) -> Iterator[pl.Series]:
@@ -70,6 +69,6 @@ def for_streams(keys: pl.DataFrame) -> list[pl.Series]:
 
 def is_in_order(keys: pl.DataFrame) -> bool:
     """Whether keys that the core has put in the order of their codes are in their own."""
-    if keys.width == 1 and _is_coded(keys.to_series()):
+    if keys.width == 1 and _is_coded(keys.to_series().to_physical()):
         return keys.to_series().is_sorted()
     return not any(key.dtype == pl.Categorical or key.dtype.is_nested() for key in keys)

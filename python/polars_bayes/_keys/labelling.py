@@ -23,8 +23,9 @@ def with_keys(
     if by and repeats != 1:
         rows = np.repeat(np.arange(keys.height, dtype=np.uint32), repeats)
         keys = gathered(keys, pl.Series(rows))
-    # From a list, Polars would rename a column whose name is empty.
-    return pl.DataFrame({**dict(zip(by, keys, strict=True)), **columns})
+    named = {**dict(zip(by, keys, strict=True)), **columns}
+    # A list is faster, but from one Polars would rename a column whose name is empty.
+    return pl.DataFrame(named if "" in named else [own.alias(name) for name, own in named.items()])
 
 
 def cycled(name: str, values: Sequence[str], times: int) -> pl.Series:

@@ -15,16 +15,17 @@ MAX_ARMS = 1000
 
 def _is_control(arms: pl.Series, control: object, name: str) -> list[bool]:
     """Which rows are the control, which is matched to the arms as a new key is to a fit's."""
-    values, ids = _keys.distinct(arms.to_frame("0"))
     try:
-        place = _keys.positions_in(values, pl.Series("0", [control]).to_frame(), [name]).item()
+        first = _keys.positions_among(arms, pl.Series([control]), f"the key '{name}'").item()
     except TypeError:
-        place = None
-    if place is None and len(arms):
-        known = ", ".join(map(repr, values.to_series().head(12)))
-        raise ValueError(f"control is {control!r}, but column '{name}' has only {known}")
-    is_control: list[bool] = (ids == place).tolist()
-    return is_control
+        first = None
+    if first is not None:
+        return arms.eq_missing(arms.slice(first, 1)).to_list()
+    if arms.is_empty():
+        return []
+    values, _ = _keys.distinct(arms.to_frame("0"))
+    known = ", ".join(map(repr, values.to_series().head(12)))
+    raise ValueError(f"control is {control!r}, but column '{name}' has only {known}")
 
 
 def _segment_starts(sorted_keys: pl.DataFrame, height: int) -> list[int]:
