@@ -69,7 +69,8 @@ fn forbidden_imports(module: &str, source: &str) -> Vec<String> {
 
 /// The Rust files at or under `path`, but for those that hold only tests.
 fn source_files(path: &Path) -> Vec<PathBuf> {
-    if path.file_stem().is_some_and(|name| name == "tests" || name == "testing") {
+    let is_named = |stem: &str| path.file_stem().is_some_and(|name| name == stem);
+    if ["examples", "testing", "tests"].into_iter().any(is_named) {
         Vec::new()
     } else if path.is_dir() {
         let children = fs::read_dir(path).unwrap();
