@@ -75,7 +75,9 @@ class Rows:
         """How many of the inputs take memory of their own."""
         return sum(not isinstance(value, str) for value in self.inputs)
 
-    def evaluate(self, frame: pl.DataFrame, options: Mapping[str, str] | None = None) -> list[pl.Series]:
+    def evaluate(
+        self, frame: pl.DataFrame, options: Mapping[str, str] | None = None
+    ) -> list[pl.Series]:
         """The inputs as Series. A level never seen is an error.
 
         Given the columns of a fit's `options`, it is no error in a row that the fit would drop.
