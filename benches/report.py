@@ -76,7 +76,7 @@ def chart(results: list[dict[str, Any]]) -> Any:
     )
     x = alt.X(
         "ratio:Q",
-        scale=alt.Scale(type="log", domain=[0.5, 3000], nice=False),
+        scale=alt.Scale(type="log", domain=[0.5, 6000], nice=False),
         axis=alt.Axis(values=[1, 2, 5, 10, 100, 1000]),
         title="times faster than the best peer (tick: target)",
     )
