@@ -52,9 +52,6 @@ pub struct Covariances {
     pub both: usize,
 }
 
-/// A difference of sums of squares is taken as rounding below this share of them.
-const CANCELLED: f64 = 1e-13;
-
 impl Aggregates {
     /// Writes the sum of squares of each group of `columns` to `out`. The first of `parameters`
     /// is the prior's mean, if it has one.
@@ -89,10 +86,7 @@ impl Aggregates {
             Spread::AboutPriorMean(place) => {
                 for (row, (out, whole)) in out.iter_mut().zip(column(place)).enumerate() {
                     let gap = mean(row) - parameters[0][row].or_nan();
-                    *out = whole.map(|whole| {
-                        let squares = whole - weight[row] * gap * gap;
-                        if squares <= CANCELLED * whole { 0.0 } else { squares }
-                    });
+                    *out = whole.map(|whole| remainder(whole, weight[row] * gap * gap));
                 }
             }
             Spread::Ratio(Covariances { numerator, denominator, both }) => {
@@ -112,7 +106,13 @@ impl Aggregates {
 /// the mean of x, it is the variance that one row gives the ratio (the delta method).
 #[inline(always)]
 fn residual_variance(ratio: f64, [of_y, of_x, both]: [f64; 3]) -> f64 {
-    let whole = of_y + ratio * ratio * of_x;
-    let variance = whole - 2.0 * ratio * both;
-    if variance <= CANCELLED * whole { 0.0 } else { variance }
+    remainder(of_y + ratio * ratio * of_x, 2.0 * ratio * both)
+}
+
+/// A sum of squares less a `part` of it, or zero if no more than rounding is left.
+#[inline(always)]
+fn remainder(whole: f64, part: f64) -> f64 {
+    const CANCELLED: f64 = 1e-13;
+    let left = whole - part;
+    if left <= CANCELLED * whole { 0.0 } else { left }
 }
