@@ -57,12 +57,17 @@ def stacked(ours: pl.DataFrame, theirs: pl.DataFrame, by: Sequence[str]) -> pl.D
     return _stacked(map(aligned, ours, theirs, _subjects(by)))
 
 
+def _found(pairs: Iterable[tuple[pl.Series, pl.Series]], known: int) -> pl.Series:
+    """Each pair is a column of so many `known` keys, and the same column of those to find."""
+    return _native.find_keys(for_core(_stacked(pairs)), known)
+
+
 def positions_in(known: pl.DataFrame, keys: pl.DataFrame, by: Sequence[str]) -> pl.Series:
     """Each row's position among the `known` keys, or null."""
     pairs = itertools.chain.from_iterable(map(comparable, known, keys, _subjects(by)))
-    return _native.find_keys(for_core(_stacked(pairs)), known.height)
+    return _found(pairs, known.height)
 
 
 def positions_among(known: pl.Series, values: pl.Series, subject: str) -> pl.Series:
     """The same for one column, which errors call `subject`."""
-    return _native.find_keys(for_core(_stacked(comparable(known, values, subject))), len(known))
+    return _found(comparable(known, values, subject), len(known))
