@@ -76,3 +76,10 @@ pub fn model_probabilities(py: Python, log_evidences: Vec<PySeries>) -> PyResult
         exported(answers::model_probabilities(&borrow_all(&unwrapped(log_evidences))?)?)
     })
 }
+
+pub fn register(module: &Bound<PyModule>) -> PyResult<()> {
+    module.add_function(wrap_pyfunction!(compare, module)?)?;
+    module.add_function(wrap_pyfunction!(conflict_ratios, module)?)?;
+    module.add_function(wrap_pyfunction!(model_probabilities, module)?)?;
+    module.add_function(wrap_pyfunction!(sample_column, module)?)
+}

@@ -4,12 +4,17 @@ mod arrays;
 mod call;
 mod columns;
 mod decisions;
+mod glm;
+mod grouped;
 mod keys;
 mod learning;
+mod linear;
 mod model;
+mod multilevel;
 mod plugin;
 mod posterior_column;
 mod prior;
+mod questions;
 mod rows;
 mod series;
 mod stats;
@@ -20,13 +25,15 @@ static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
 #[pyo3::pymodule]
 mod _core {
+    use pyo3::prelude::*;
+
     #[pymodule_export]
     use super::{
         arrays::rlmb,
         call::{instruction_set, total_memory},
-        decisions::{compare, conflict_ratios, model_probabilities, sample_column},
         keys::{distinct_keys, find_keys, number_keys},
         learning::{g_prior, learn_beta, learn_gamma, learn_normal},
+        linear::linear_model,
         model::Model,
         prior::RegressionPrior,
         stats::Stats,
@@ -36,4 +43,12 @@ mod _core {
     #[pymodule_export]
     #[allow(non_upper_case_globals)]
     const __version__: &str = env!("CARGO_PKG_VERSION");
+
+    #[pymodule_init]
+    fn register(module: &Bound<PyModule>) -> PyResult<()> {
+        super::decisions::register(module)?;
+        super::glm::register(module)?;
+        super::grouped::register(module)?;
+        super::multilevel::register(module)
+    }
 }

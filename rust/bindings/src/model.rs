@@ -1,26 +1,21 @@
-//! Statistics with a prior, as a Python object that answers questions in named Series.
+//! A solved model of any kind, as a Python object that answers questions in named Series.
 
 use numpy::{IntoPyArray, PyArray1, PyReadonlyArray1};
-use polars_bayes_core::answers::{self, NewRows, Prediction, Question};
+use polars_bayes_core::answers::{NewRows, Prediction, Question};
 use polars_bayes_core::columns::Table;
 use polars_bayes_core::keys::stream_ids;
-use polars_bayes_core::models::linear::LinearModel;
 use polars_bayes_core::posterior::Status;
 use polars_core::prelude::{NewChunkedArray, StringChunked};
 use pyo3::prelude::*;
 
 use crate::call::{Result, detached};
 use crate::columns::{all_numeric, borrow_all, exported};
-use crate::prior::RegressionPrior;
+use crate::questions::{Questions, Solved};
 use crate::rows::RowsSpec;
 use crate::series::{PySeries, unwrapped};
-use crate::stats::Stats;
 
 #[pyclass(frozen, module = "polars_bayes._core")]
-pub struct Model {
-    stats: Py<Stats>,
-    prior: Py<RegressionPrior>,
-}
+pub struct Model(Box<dyn Questions>);
 
 /// Linear combinations: their weights, row after row, and a point for each.
 #[derive(FromPyObject)]
@@ -47,34 +42,31 @@ struct Diagnosis {
 }
 
 impl NewRowsSpec {
-    fn with_rows<T>(
-        self,
-        work: impl FnOnce(&NewRows) -> polars_bayes_core::Result<T>,
-    ) -> Result<T> {
+    pub fn with_rows<T>(self, work: impl FnOnce(&NewRows) -> Result<T>) -> Result<T> {
         let series = all_numeric(&unwrapped(self.columns))?;
         let groups = self.groups.map(|groups| groups.0.rechunk());
-        Ok(work(&NewRows {
+        work(&NewRows {
             rows: self.spec.rows_of_height(&borrow_all(&series)?, self.height)?,
             groups: groups.as_ref().map(|groups| groups.u32()?.cont_slice()).transpose()?,
-        })?)
+        })
     }
 }
 
 impl Model {
-    fn core(&self) -> Result<LinearModel<'_>> {
-        Ok(LinearModel::new(&self.stats.get().0, &self.prior.get().0)?)
+    pub fn new(solved: impl Solved) -> Self {
+        Self(Box::new(solved))
     }
 
     fn stream_ids(&self, keys: Vec<PySeries>) -> Result<Vec<u128>> {
-        Ok(stream_ids(&borrow_all(&unwrapped(keys))?, self.stats.get().0.groups())?)
+        Ok(stream_ids(&borrow_all(&unwrapped(keys))?, self.0.groups()?)?)
     }
 
     fn table(
         &self,
         py: Python,
-        ask: impl FnOnce(&LinearModel) -> polars_bayes_core::Result<Table> + Send,
+        ask: impl FnOnce(&dyn Questions) -> Result<Table> + Send,
     ) -> PyResult<Vec<PySeries>> {
-        detached(py, || exported(ask(&self.core()?)?))
+        detached(py, || exported(ask(&*self.0)?))
     }
 
     fn for_combinations(
@@ -84,7 +76,7 @@ impl Model {
         question: Question,
     ) -> PyResult<Vec<PySeries>> {
         let (weights, points) = (combinations.weights.as_slice()?, &combinations.points);
-        self.table(py, |model| answers::combinations(model, weights, points, question))
+        self.table(py, |model| model.combinations(weights, points, question))
     }
 
     fn for_rows(
@@ -93,24 +85,16 @@ impl Model {
         rows: NewRowsSpec,
         prediction: Prediction,
     ) -> PyResult<Vec<PySeries>> {
-        detached(py, || {
-            let model = self.core()?;
-            exported(rows.with_rows(|rows| answers::predict(&model, rows, prediction))?)
-        })
+        self.table(py, |model| rows.with_rows(|rows| model.predict(rows, prediction)))
     }
 }
 
 #[pymethods]
 impl Model {
-    #[new]
-    fn new(stats: Py<Stats>, prior: Py<RegressionPrior>) -> Self {
-        Self { stats, prior }
-    }
-
     /// The name of each group's status.
     fn statuses(&self, py: Python) -> PyResult<PySeries> {
         detached(py, || {
-            let statuses = answers::statuses(&self.core()?)?;
+            let statuses = self.0.statuses()?;
             let names = statuses.iter().map(|status| status.name());
             Ok(PySeries(StringChunked::from_iter_values("status".into(), names).into()))
         })
@@ -119,7 +103,7 @@ impl Model {
     /// That of the first group.
     fn diagnosis(&self, py: Python) -> PyResult<Diagnosis> {
         detached(py, || {
-            let status = answers::statuses(&self.core()?)?[0];
+            let status = self.0.statuses()?[0];
             let column = match status {
                 Status::Collinear(column) | Status::NotFinite(column) => column,
                 _ => 0,
@@ -130,19 +114,19 @@ impl Model {
 
     /// The terms that the first group has no estimate of.
     fn inestimable_terms(&self, py: Python) -> PyResult<Vec<usize>> {
-        detached(py, || Ok(answers::inestimable_terms(&self.core()?, 0)))
+        detached(py, || self.0.inestimable_terms())
     }
 
     fn summary(&self, py: Python, level: f64) -> PyResult<Vec<PySeries>> {
-        self.table(py, |model| answers::summary(model, level))
+        self.table(py, |model| model.summary(level))
     }
 
     fn dispersion(&self, py: Python, level: f64) -> PyResult<Vec<PySeries>> {
-        self.table(py, |model| answers::dispersion(model, level))
+        self.table(py, |model| model.dispersion(level))
     }
 
     fn criteria(&self, py: Python) -> PyResult<Vec<PySeries>> {
-        self.table(py, |model| answers::criteria(model))
+        self.table(py, |model| model.criteria())
     }
 
     fn densities(&self, py: Python, combinations: Combinations) -> PyResult<Vec<PySeries>> {
@@ -162,7 +146,7 @@ impl Model {
     }
 
     fn covariance<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyArray1<f64>>> {
-        Ok(detached(py, || Ok(answers::covariance(&self.core()?)?))?.into_pyarray(py))
+        Ok(detached(py, || self.0.covariance())?.into_pyarray(py))
     }
 
     fn sample(
@@ -172,9 +156,7 @@ impl Model {
         seed: u64,
         keys: Vec<PySeries>,
     ) -> PyResult<Vec<PySeries>> {
-        detached(py, || {
-            exported(answers::sample(&self.core()?, draws, seed, &self.stream_ids(keys)?)?)
-        })
+        self.table(py, |model| model.sample(draws, seed, &self.stream_ids(keys)?))
     }
 
     fn predict(
@@ -204,8 +186,8 @@ impl Model {
         keys: Vec<PySeries>,
     ) -> PyResult<Bound<'py, PyArray1<f64>>> {
         let simulate = || {
-            let (model, stream_ids) = (self.core()?, self.stream_ids(keys)?);
-            rows.with_rows(|rows| answers::simulate(&model, rows, draws, seed, &stream_ids))
+            let stream_ids = self.stream_ids(keys)?;
+            rows.with_rows(|rows| self.0.simulate(rows, draws, seed, &stream_ids))
         };
         Ok(detached(py, simulate)?.into_pyarray(py))
     }

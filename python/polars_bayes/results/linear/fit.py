@@ -38,7 +38,7 @@ class Fit(BaseFit):
     _call = "lmb"
 
     def __init__(self, specification: Specification, prior: Prior, groups: Groups) -> None:
-        model = _native.Model(groups.stats, native_prior(prior, specification.terms))
+        model = _native.LinearModel(groups.stats, native_prior(prior, specification.terms))
         super().__init__(Solution(specification, prior, groups.keys, model, groups.footprint))
         self._specification = specification
         self._groups = groups
@@ -85,7 +85,7 @@ class Fit(BaseFit):
         if isinstance(self.prior, IndependentNormalGamma) and stats.groups > _INTEGRATED_GROUPS:
             # Any proper prior finds the groups with NaN, without an integral for each.
             quick = native_prior(Normal(0, 1, sigma=1), self._specification.terms)
-            return _native.Model(stats, quick).statuses()
+            return _native.LinearModel(stats, quick).statuses()
         return super()._statuses_to_print()
 
 

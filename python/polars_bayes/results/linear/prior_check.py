@@ -15,7 +15,7 @@ from polars_bayes.results.solution import Solution
 def prior_check(solution: Solution, stats: _native.Stats, level: float) -> pl.DataFrame:
     level, terms = probability(level), solution.terms
     prior = solution.prior_alone().summary(level)
-    data = _native.Model(stats, native_prior(Flat(), terms)).summary(level)
+    data = _native.LinearModel(stats, native_prior(Flat(), terms)).summary(level)
     term_of_row = pl.Series(np.tile(np.arange(len(terms), dtype=np.uint32), stats.groups))
     ends = {
         "prior_lower": prior["lower"].gather(term_of_row),

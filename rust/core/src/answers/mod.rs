@@ -3,6 +3,7 @@
 mod assessment;
 mod compare;
 mod contrast;
+pub mod decisions;
 mod draws;
 mod new_rows;
 mod predict;

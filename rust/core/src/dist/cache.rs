@@ -116,7 +116,10 @@ impl QuantileCache {
 
     /// The quantiles before [`Distribution::rescale`].
     #[inline(always)]
-    pub fn standard_quantiles(&mut self, distribution: &impl Distribution) -> [Nullable; 2] {
+    pub fn standard_quantiles(
+        &mut self,
+        distribution: &(impl Distribution + ?Sized),
+    ) -> [Nullable; 2] {
         let [first, second] = self.probabilities;
         let quantile = |probability| Nullable::from(distribution.standard_quantile(probability));
         let Some(shapes) = distribution.shapes().map(Shapes::words) else {
@@ -139,7 +142,7 @@ impl QuantileCache {
 
     /// The moments of `distribution`, and the two quantiles as its interval.
     #[inline(always)]
-    pub fn summary(&mut self, distribution: &impl Distribution) -> Summary {
+    pub fn summary(&mut self, distribution: &(impl Distribution + ?Sized)) -> Summary {
         let [lower, upper] = self.standard_quantiles(distribution);
         Summary {
             mean: distribution.mean().into(),

@@ -55,6 +55,8 @@ pub enum FormMarginal<'a> {
     Simple(Marginal),
     /// A mixture over sigma.
     Mixture(Mixture<'a>),
+    /// Of a kind that only its model knows.
+    Other(Box<dyn Distribution + 'a>),
     /// An estimate with no distribution around it.
     Estimate(f64),
 }
@@ -66,6 +68,7 @@ impl FormMarginal<'_> {
         match self {
             Self::Simple(marginal) => cache.summary(marginal),
             Self::Mixture(mixture) => cache.summary(mixture),
+            Self::Other(other) => cache.summary(&**other),
             Self::Estimate(estimate) => Summary::of_estimate(*estimate),
         }
     }
@@ -75,6 +78,7 @@ impl FormMarginal<'_> {
         match self {
             Self::Simple(marginal) => Some(marginal),
             Self::Mixture(mixture) => Some(mixture),
+            Self::Other(other) => Some(&**other),
             Self::Estimate(_) => None,
         }
     }

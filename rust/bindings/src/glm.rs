@@ -1,0 +1,7 @@
+//! Generalised linear models.
+
+use pyo3::prelude::*;
+
+pub fn register(_module: &Bound<PyModule>) -> PyResult<()> {
+    Ok(())
+}

@@ -1,0 +1,1 @@
+//! Decisions among the rows of a posterior column.
