@@ -2,12 +2,14 @@
 
 pub mod digamma;
 pub mod grid;
+pub mod hermite;
 pub mod lanes;
 pub mod minimise;
 pub mod quadrature;
 pub mod rank;
 mod real;
 pub mod roots;
+pub mod sobol;
 pub mod square;
 pub mod svd;
 pub mod triangle;
