@@ -2,7 +2,7 @@
 
 use crate::Result;
 use crate::columns::{Column, Missing, Nullable, OutputColumn, Table};
-use crate::dist::{Distribution, Marginal, Probability, QuantileCache};
+use crate::dist::{Distribution, Posterior, Probability, QuantileCache};
 use crate::posterior::PosteriorColumn;
 use crate::runtime::parallel;
 
@@ -31,7 +31,7 @@ pub fn query(
     let rows = Column::broadcast_rows([&posteriors.fields[0], arguments])?;
     let table = Table::build(&["answer"], parallel::tasks(rows, 100, 1), |rows, sink| {
         let mut cache = None;
-        let mut answer = |marginal: &Marginal, argument: f64| -> Result<Nullable> {
+        let mut answer = |posterior: &Posterior, argument: f64| -> Result<Nullable> {
             Ok(match query {
                 // One probability for all rows lets them share the quantiles of their shapes.
                 Query::Quantile if arguments.rows() == 1 => {
@@ -42,13 +42,15 @@ pub fn query(
                             cache.insert(QuantileCache::new([probability; 2]))
                         }
                     };
-                    cache.standard_quantiles(marginal)[0].map(|own| marginal.rescale(own))
+                    cache.standard_quantiles(posterior)[0].map(|own| posterior.rescale(own))
                 }
-                Query::Quantile => marginal.quantile(Probability::checked(label, argument)?).into(),
-                Query::ProbBelow => marginal.tails(argument).below.into(),
-                Query::ProbAbove => marginal.tails(argument).above.into(),
-                Query::Density => marginal.density(argument).into(),
-                Query::Mode => marginal.mode().into(),
+                Query::Quantile => {
+                    posterior.quantile(Probability::checked(label, argument)?).into()
+                }
+                Query::ProbBelow => posterior.tails(argument).below.into(),
+                Query::ProbAbove => posterior.tails(argument).above.into(),
+                Query::Density => posterior.density(argument).into(),
+                Query::Mode => posterior.mode().into(),
             })
         };
         for (posterior, argument) in
@@ -58,7 +60,7 @@ pub fn query(
                 (_, None) => Nullable::NULL,
                 (&Err(missing), _) => missing.into(),
                 (_, Some(argument)) if argument.is_nan() => Missing::NaN.into(),
-                (Ok(marginal), Some(argument)) => answer(marginal, argument)?,
+                (Ok(posterior), Some(argument)) => answer(posterior, argument)?,
             }]);
         }
         Ok(())

@@ -3,7 +3,7 @@
 use super::{Beta, Distribution, Gamma, Normal, Probability, Shapes, StudentT, Tails};
 use crate::runtime::random::Rng;
 
-/// Any distribution that a posterior column can hold.
+/// A posterior in closed form.
 #[derive(Debug, Clone, Copy)]
 #[expect(missing_docs, reason = "the variants are named by their distributions")]
 pub enum Marginal {

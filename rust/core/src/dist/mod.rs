@@ -9,9 +9,11 @@ mod mixture;
 mod normal;
 mod normal_gamma;
 mod parameters;
+mod posterior;
 mod probability;
 mod quantile;
 mod student;
+mod tabulated;
 
 pub use beta::Beta;
 pub(crate) use cache::with_few_digits;
@@ -24,8 +26,10 @@ pub use normal::Normal;
 pub use normal_gamma::NormalGamma;
 pub(crate) use parameters::parameters;
 pub use parameters::{Parameter, Parameters};
+pub use posterior::Posterior;
 pub use probability::{Probability, Tails};
 pub use student::StudentT;
+pub use tabulated::Tabulated;
 
 use crate::runtime::random::Rng;
 

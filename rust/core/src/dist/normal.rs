@@ -23,6 +23,9 @@ pub(super) fn standard_quantile(tails: Tails) -> f64 {
 }
 
 impl Normal {
+    /// With mean 0 and sd 1.
+    pub const STANDARD: Self = Self { mean: 0.0, sd: 1.0 };
+
     /// The highest point of the density, if there is a single one.
     pub fn mode(&self) -> Option<f64> {
         Some(self.mean)

@@ -1,6 +1,6 @@
 //! Probabilities that keep their digits near both 0 and 1.
 
-use super::normal;
+use super::{Distribution, Normal, normal};
 use crate::{Error, Result};
 
 /// The probability on each side of a point. Both are kept, so that a small one loses no digits.
@@ -58,6 +58,11 @@ impl Probability {
             return Ok(Self::below(below));
         }
         Err(Error::value(name, "strictly between 0 and 1", below))
+    }
+
+    /// The probability below this standard Normal `deviate`.
+    pub fn of_deviate(deviate: f64) -> Self {
+        Self { tails: Normal::STANDARD.tails(deviate), deviate }
     }
 
     /// The two ends of the equal-tailed interval that holds `level`.

@@ -2,14 +2,15 @@
 
 use std::ops::Range;
 
-use crate::Result;
-use crate::columns::{Column, Missing, Nullable};
+use crate::columns::{Column, Domain, Missing, Nullable};
 use crate::dist::{
-    Beta, Gamma, Marginal, Normal, NormalGamma, Parameter, Parameters, StudentT, Summary,
+    Beta, Gamma, Marginal, Normal, NormalGamma, Parameter, Parameters, Posterior, StudentT,
+    Summary, Tabulated,
 };
+use crate::{Error, Result};
 
 /// A row's posterior, or what stands in its place.
-pub type MaybeMarginal = std::result::Result<Marginal, Missing>;
+pub type MaybeMarginal = std::result::Result<Posterior, Missing>;
 
 /// The posterior of one mean, proportion or rate, as the parameters that a column keeps.
 pub trait OneParameter: Parameters {
@@ -68,22 +69,26 @@ impl OneParameter for Gamma {
 pub struct ColumnKind {
     /// The fields that hold the posterior.
     pub parameters: &'static [Parameter],
-    /// Reads one row, given the values of each of those fields.
-    read: fn(&[&[Nullable]], usize) -> MaybeMarginal,
+    /// Reads the column of this name, given the values of each of those fields.
+    read: fn(&str, &[&[Nullable]]) -> Result<Vec<MaybeMarginal>>,
 }
 
 impl ColumnKind {
-    const ALL: [Self; 5] = [
+    /// The kind for a posterior of any shape.
+    pub const TABULATED: Self = Self { parameters: &TABULATED_FIELDS, read: read_tabulated };
+
+    const ALL: [Self; 6] = [
         Self::of::<Normal>(),
         Self::of::<StudentT>(),
         Self::of::<NormalGamma>(),
         Self::of::<Beta>(),
         Self::of::<Gamma>(),
+        Self::TABULATED,
     ];
 
     /// The kind that holds a `P`.
     pub const fn of<P: OneParameter>() -> Self {
-        Self { parameters: P::ALL, read: read_row::<P> }
+        Self { parameters: P::ALL, read: read_exact::<P> }
     }
 
     /// The kind that has exactly these `fields`, in any order.
@@ -102,13 +107,50 @@ impl ColumnKind {
     }
 }
 
-fn read_row<P: OneParameter>(fields: &[&[Nullable]], row: usize) -> MaybeMarginal {
+/// What stands for `row`, if it has no finite value in one of the `fields`.
+#[inline(always)]
+fn missing_in(fields: &[&[Nullable]], row: usize) -> Option<Missing> {
     let missing = fields.iter().filter_map(|field| field[row].finite().err());
-    if let Some(missing) = missing.max_by_key(|&missing| missing == Missing::NaN) {
-        return Err(missing);
+    missing.max_by_key(|&missing| missing == Missing::NaN)
+}
+
+fn read_exact<P: OneParameter>(_name: &str, fields: &[&[Nullable]]) -> Result<Vec<MaybeMarginal>> {
+    let read = |row| {
+        if let Some(missing) = missing_in(fields, row) {
+            return Err(missing);
+        }
+        let posterior = P::from_fn(|place| fields[place][row].or_nan());
+        if posterior.is_degenerate() {
+            return Err(Missing::Null);
+        }
+        Ok(Posterior::Exact(posterior.marginal()))
+    };
+    Ok((0..fields[0].len()).map(read).collect())
+}
+
+/// The moments, and then the quantiles from the lowest to the highest.
+const TABULATED_FIELDS: [Parameter; 2 + Tabulated::COUNT] = {
+    macro_rules! real {
+        ($($name:ident)*) => { [$(Parameter { name: stringify!($name), domain: Domain::Real }),*] };
     }
-    let posterior = P::from_fn(|place| fields[place][row].or_nan());
-    if posterior.is_degenerate() { Err(Missing::Null) } else { Ok(posterior.marginal()) }
+    real!(mean sd q1 q2 q3 q4 q5 q6 q7 q8 q9 q10 q11 q12 q13 q14 q15)
+};
+
+fn read_tabulated(name: &str, fields: &[&[Nullable]]) -> Result<Vec<MaybeMarginal>> {
+    let (means, sds, fields) = (fields[0], fields[1], &fields[2..]);
+    let read = |row: usize| {
+        if let Some(missing) = missing_in(fields, row) {
+            return Ok(Err(missing));
+        }
+        let quantiles = std::array::from_fn(|place| fields[place][row].or_nan());
+        if let Some(pair) = quantiles.windows(2).find(|pair| pair[1] < pair[0]) {
+            let label = format!("each of the fields q1 to q15 of column '{name}'");
+            return Err(Error::value(&label, "at least the one before it", pair[1]));
+        }
+        let table = Tabulated::new(quantiles, means[row].get(), sds[row].get());
+        Ok(table.map(|table| Posterior::Tabulated(Box::new(table))).ok_or(Missing::Null))
+    };
+    (0..means.len()).map(read).collect()
 }
 
 /// A column of posteriors in the user's table.
@@ -135,6 +177,6 @@ impl PosteriorColumn<'_> {
             let label = format!("field '{name}' of column '{}'", self.name);
             domain.check(&label, Nullable::unchecked(values))?;
         }
-        Ok((0..rows.len()).map(|row| (self.kind.read)(&fields, row)).collect())
+        (self.kind.read)(self.name, &fields)
     }
 }

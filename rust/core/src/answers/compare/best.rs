@@ -1,7 +1,7 @@
 //! The probability that each arm is best, and what choosing it is expected to cost.
 
 use super::arm::{Arm, Axis, width};
-use crate::dist::{Distribution, Marginal};
+use crate::dist::{Distribution, Posterior};
 use crate::numeric::quadrature::integrate;
 
 /// The Gauss rule's error allowed per panel; the Kronrod value that is kept is far closer.
@@ -32,12 +32,12 @@ pub struct Standing {
 }
 
 /// Each arm's standing, unless the integral fails.
-pub fn standings(marginals: &[Marginal], lower_is_better: bool) -> Option<Vec<Standing>> {
+pub fn standings(marginals: &[Posterior], lower_is_better: bool) -> Option<Vec<Standing>> {
     let count = marginals.len();
     if count == 1 {
         return Some(vec![Standing { prob_best: 1.0, loss: Some(0.0) }]);
     }
-    let highest = |score: &dyn Fn(&Marginal) -> f64| {
+    let highest = |score: &dyn Fn(&Posterior) -> f64| {
         (0..count)
             .max_by(|&a, &b| score(&marginals[a]).total_cmp(&score(&marginals[b])))
             .unwrap_or(0)
@@ -49,7 +49,7 @@ pub fn standings(marginals: &[Marginal], lower_is_better: bool) -> Option<Vec<St
         if has_means { highest(&|marginal| sign * marginal.mean().unwrap_or_default()) } else { 0 };
     let axis = Axis::of(&marginals[highest(&|marginal| -width(marginal))]);
     let unit = width(&marginals[highest(&width)]);
-    let arms: Vec<Arm> = marginals.iter().map(|&marginal| Arm::new(marginal, axis)).collect();
+    let arms: Vec<Arm> = marginals.iter().map(|marginal| Arm::new(marginal, axis)).collect();
     let oriented = |arm: &Arm| {
         let mut breaks = arm.breaks()?.map(|u| sign * u);
         breaks.sort_by(f64::total_cmp);
@@ -88,7 +88,7 @@ pub fn standings(marginals: &[Marginal], lower_is_better: bool) -> Option<Vec<St
     };
     let least_loss = totals[count] * unit + arms.iter().enumerate().map(remainder).sum::<f64>();
     let total: f64 = totals[..count].iter().sum();
-    let standing = |(arm, best): (&Marginal, &f64)| {
+    let standing = |(arm, best): (&Posterior, &f64)| {
         let gap = marginals[leader].mean().zip(arm.mean()).map(|(leader, own)| leader - own);
         let loss = gap.filter(|_| has_means).map(|gap| least_loss + sign * gap);
         Standing { prob_best: best / total, loss }

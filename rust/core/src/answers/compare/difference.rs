@@ -1,7 +1,7 @@
 //! The distribution of one arm minus another.
 
 use super::arm::{Arm, Axis, width};
-use crate::dist::{Distribution, Marginal, Normal, Probability, Tails};
+use crate::dist::{Distribution, Marginal, Normal, Posterior, Probability, Tails};
 use crate::numeric::quadrature::integrate;
 use crate::numeric::roots::{Bracket, increasing_root};
 
@@ -17,12 +17,16 @@ pub struct Gap {
     pub ends: [Option<f64>; 2],
 }
 
-pub fn against(arm: Marginal, control: Marginal, interval: [Probability; 2]) -> Gap {
+pub fn against(arm: &Posterior, control: &Posterior, interval: [Probability; 2]) -> Gap {
     let mean = arm.mean().zip(control.mean()).map(|(own, other)| own - other);
-    let (at_zero, ends) = if let (Marginal::Normal(own), Marginal::Normal(other)) = (arm, control) {
+    let (at_zero, ends) = if let (
+        Posterior::Exact(Marginal::Normal(own)),
+        Posterior::Exact(Marginal::Normal(other)),
+    ) = (arm, control)
+    {
         let normal = Normal { mean: own.mean - other.mean, sd: own.sd.hypot(other.sd) };
         (Some(normal.tails(0.0)), interval.map(|end| normal.quantile(end)))
-    } else if width(&arm) >= width(&control) {
+    } else if width(arm) >= width(control) {
         let difference = Difference::new(arm, control);
         let at_zero = difference.as_ref().and_then(Difference::at_zero);
         (at_zero, interval.map(|end| difference.as_ref()?.quantile(end)))
@@ -42,8 +46,8 @@ struct Difference {
 }
 
 impl Difference {
-    fn new(wide: Marginal, narrow: Marginal) -> Option<Self> {
-        let axis = Axis::of(&narrow);
+    fn new(wide: &Posterior, narrow: &Posterior) -> Option<Self> {
+        let axis = Axis::of(narrow);
         let narrow = Arm::new(narrow, axis);
         Some(Self { wide: Arm::new(wide, axis), breaks: narrow.breaks()?, narrow })
     }
@@ -62,8 +66,8 @@ impl Difference {
     fn tail(&self, gap: f64, lower: bool, size: f64) -> Option<(f64, f64)> {
         // The integrand has a kink where the wider arm's support ends.
         let ends: &[f64] = match self.wide.marginal {
-            Marginal::Beta(_) => &[0.0, 1.0],
-            Marginal::Gamma(_) => &[0.0],
+            Posterior::Exact(Marginal::Beta(_)) => &[0.0, 1.0],
+            Posterior::Exact(Marginal::Gamma(_)) => &[0.0],
             _ => &[],
         };
         let kinks = ends.iter().map(|end| self.narrow.position(end - gap));

@@ -7,7 +7,7 @@ mod difference;
 use std::ops::Range;
 
 use crate::columns::{Missing, Nullable, Sink, Table};
-use crate::dist::{Distribution, Marginal, Probability};
+use crate::dist::{Distribution, Posterior, Probability};
 use crate::posterior::MaybeMarginal;
 use crate::runtime::parallel;
 use crate::{Error, Result};
@@ -56,7 +56,7 @@ impl Comparison<'_> {
 
     /// Each arm's probability of being best and its expected loss, which depend on every arm.
     fn standings(&self, arms: &[MaybeMarginal]) -> Vec<[Nullable; 2]> {
-        let marginals: Vec<Marginal> = arms.iter().flatten().copied().collect();
+        let marginals: Vec<Posterior> = arms.iter().flatten().cloned().collect();
         let has_null = arms.iter().any(|arm| matches!(arm, Err(Missing::Null)));
         if marginals.len() < arms.len() || arms.is_empty() {
             let missing = if has_null { Missing::Null } else { Missing::NaN };
@@ -71,15 +71,15 @@ impl Comparison<'_> {
     fn segment(&self, own: Range<usize>, interval: [Probability; 2], sink: &mut Sink) {
         // A point mass is the limit of an improper posterior, and no basis for a decision.
         let spread_out =
-            |arm: Marginal| if arm.sd() == Some(0.0) { Err(Missing::Null) } else { Ok(arm) };
+            |arm: Posterior| if arm.sd() == Some(0.0) { Err(Missing::Null) } else { Ok(arm) };
         let arms: Vec<_> =
-            self.arms[own.clone()].iter().map(|arm| arm.and_then(spread_out)).collect();
+            self.arms[own.clone()].iter().map(|arm| arm.clone().and_then(spread_out)).collect();
         let control = self.is_control[own].iter().position(|&is_control| is_control);
         for (index, [prob_best, loss]) in self.standings(&arms).into_iter().enumerate() {
             let rival = control.filter(|&control| control != index);
-            let rival = rival.map_or(Err(Missing::Null), |control| arms[control]);
-            let [beats, mean, lower, upper] = match (rival, arms[index]) {
-                (Err(missing), _) | (_, Err(missing)) => [missing.into(); 4],
+            let rival = rival.map_or(&Err(Missing::Null), |control| &arms[control]);
+            let [beats, mean, lower, upper] = match (rival, &arms[index]) {
+                (&Err(missing), _) | (_, &Err(missing)) => [missing.into(); 4],
                 (Ok(control), Ok(arm)) => {
                     let gap = difference::against(arm, control, interval);
                     let beats = gap
