@@ -76,7 +76,7 @@ def test_untidy_new_rows_are_answered_as_with_dummy_columns(by, has_origins):
     theirs = pb.lmb(f"y ~ {' + '.join(names)} + x", df, **options)
     if has_origins:
         # The saved format allows any origin, and numeric columns take theirs from the first row.
-        ours = pb.Fit(ours._specification, ours.prior, theirs._groups)
+        ours = pb.Fit(ours._specification, ours.prior, theirs._gathered)
     new = df.with_columns(
         x=pl.when(row % 97 == 0).then(np.inf).when(row % 89 > 0).then("x"),
         g=pl.when(row % 83 == 0).then(7).otherwise("g"),

@@ -7,10 +7,13 @@ import pickle
 
 import duckdb
 import format_1
+import format_2
 import numpy as np
 import polars as pl
 import polars_bayes as pb
 import pytest
+from polars_bayes.results.files import read_fit, write_fit
+from polars_bayes.results.storage import Stored, packed, unpacked
 from support import DATA, NN, close, dataset, regression_frame, same
 
 PRIORS = [
@@ -89,6 +92,36 @@ def test_a_file_of_format_1_still_opens():
         lambda fit: fit.update(cars).summary(),
     ):
         same(ask(saved), ask(fresh))
+
+
+@pytest.mark.parametrize("name", format_2.FITS)
+def test_a_file_of_format_2_still_opens(name, path):
+    file, rows, fresh = format_2.FOLDER / f"{name}.parquet", format_2.rows(), format_2.FITS[name]()
+    assert pl.read_parquet_metadata(file)["polars_bayes.format"] == "2"
+    pb.load(file).save(path)
+    for saved in (pb.load(file), pb.load(path)):
+        same(saved.summary(), fresh.summary())
+        same(saved.predict(rows), fresh.predict(rows))
+        same(saved.update(rows).summary(), fresh.update(rows).summary())
+        assert pb.compare_fits([saved, fresh]).height == 2 * len(fresh.keys)
+
+
+def test_several_tables_of_any_heights_and_dtypes_share_a_file(path):
+    tables = {
+        "a:b": pl.DataFrame({"": [None, 1], "^n.*$": [{"x": 1}, None], "n": [[1.0], []]}),
+        "long": pl.DataFrame({"n": pl.Series(["b", None, "a"] * 3, dtype=pl.Enum(["b", "a"]))}),
+        "none": pl.DataFrame(),
+    }
+    saved = pb.lmb("y ~ x", regression_frame(20, 2))._saved()
+    saved = saved._replace(stored=Stored(saved.stored.table, tables, {"spread": 2.5}))
+    write_fit(path, *packed(saved))
+    table, others, details = read_fit(path, unpacked).stored
+    assert (list(others), details) == (list(tables), {"spread": 2.5})
+    for ours, theirs in zip(
+        [table, *others.values()], [saved.stored.table, *tables.values()], strict=True
+    ):
+        assert ours.schema == theirs.schema
+        assert ours.equals(theirs)
 
 
 @pytest.mark.parametrize("name", format_1.FORMULAS)
@@ -172,7 +205,7 @@ def test_another_engine_reads_the_file(tmp_path):
     metadata = dict(
         duckdb.execute("SELECT key, value FROM parquet_kv_metadata(?)", [str(path)]).fetchall()
     )
-    assert metadata[b"polars_bayes.format"] == b"2"
+    assert metadata[b"polars_bayes.format"] == b"3"
     assert json.loads(metadata[b"polars_bayes.model"])["learned"]["levels"]["engine"]["values"] == [
         "straight",
         "v",
@@ -188,8 +221,8 @@ def test_truncated_foreign_and_newer_files(tmp_path):
     regression_frame(3).write_parquet(path)
     with pytest.raises(ValueError, match="not a saved polars-bayes fit"):
         pb.load(path)
-    regression_frame(3).write_parquet(path, metadata={"polars_bayes.format": "3"})
-    with pytest.raises(ValueError, match="format 3, newer"):
+    regression_frame(3).write_parquet(path, metadata={"polars_bayes.format": "4"})
+    with pytest.raises(ValueError, match="format 4, newer"):
         pb.load(path)
 
 

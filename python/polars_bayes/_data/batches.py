@@ -52,7 +52,7 @@ def batch_rows(columns: int, width: int = 1) -> int:
     return min(by_memory, max(1 << 18, (1 << 35) // width**2))
 
 
-def with_progress(batches: Iterable[pl.DataFrame], total: int | None) -> Batches:
+def with_progress(batches: Iterable[pl.DataFrame], total: int | None, name: str) -> Batches:
     """The same batches, with a bar in a terminal or a notebook once they have taken a while."""
     bar = None
     done = 0
@@ -64,7 +64,7 @@ def with_progress(batches: Iterable[pl.DataFrame], total: int | None) -> Batches
             if bar is not None:
                 bar.update(batch.height)
             elif done != total and time.monotonic() - started >= PROGRESS_DELAY:
-                bar = stack.enter_context(_progress_bar()(total=total, initial=done))
+                bar = stack.enter_context(_progress_bar()(desc=name, total=total, initial=done))
 
 
 @functools.cache
@@ -75,5 +75,5 @@ def _progress_bar() -> Callable[..., Any]:
     bar: Any = type("Bar", (tqdm,), {"monitor_interval": 0})
     bar.set_lock(threading.RLock())
     return functools.partial(
-        bar, desc="lmb", unit=" rows", unit_scale=True, miniters=1, leave=False, disable=None
+        bar, unit=" rows", unit_scale=True, miniters=1, leave=False, disable=None
     )

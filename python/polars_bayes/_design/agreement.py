@@ -28,6 +28,8 @@ def require_same_specification(ours: Specification, theirs: Specification) -> No
         )
     if ours.by != theirs.by:
         raise ValueError(f"the fits differ in by: {ours.by} and {theirs.by}")
+    if ours.noise_keys != theirs.noise_keys:
+        raise ValueError(f"the fits differ in noise: {ours.noise_keys} and {theirs.noise_keys}")
     for name, own, other in zip(Options._fields, ours.options, theirs.options, strict=True):
         if not _is_same_option(own, other):
             raise ValueError(f"the fits differ in {name}: {own} and {other}")
@@ -41,9 +43,13 @@ def require_same_specification(ours: Specification, theirs: Specification) -> No
 
 def _spelled(formula: Formula) -> tuple[object, ...]:
     """What a formula means, whatever its spacing."""
-    terms = [[node.spelling() for node in term] for term in formula.terms]
+    sums = [
+        (part.intercept, [[node.spelling() for node in term] for term in part.terms])
+        for part in formula.sums
+    ]
+    groupings = [(term.keys, term.is_correlated) for term in formula.group_terms]
     offsets = [node.spelling() for node in formula.offsets]
-    return formula.response.spelling(), formula.intercept, terms, offsets
+    return formula.response.spelling(), sums, groupings, offsets
 
 
 def _is_same_option(ours: object, theirs: object) -> bool:
@@ -82,7 +88,7 @@ def _require_same_levels(key: str, ours: Levels, theirs: Levels) -> None:
             return
     raise ValueError(
         f"the fits differ in the levels of {key}: {ours.names()} and {theirs.names()}; "
-        "give both the same lmb(levels=...)"
+        "give both the same levels="
     )
 
 

@@ -1,4 +1,4 @@
-"""The columns that a model reads beside its formula's: weights, counts, offset and sigma."""
+"""The columns that a model reads beside its formula's, such as weights and counts."""
 
 from __future__ import annotations
 
@@ -22,6 +22,8 @@ class Options(NamedTuple):
     counts: IntoColumn | None = None
     offset: IntoColumn | None = None
     sigma: str | None = None
+    trials: IntoColumn | None = None
+    exposure: IntoColumn | None = None
 
     def given(self) -> dict[str, IntoColumn]:
         return {name: value for name, value in self._asdict().items() if value is not None}

@@ -92,7 +92,6 @@ def _values(written: Written, columns: list[str]) -> list[str] | None:
         if isinstance(written, Node):
             formula = expand(f"{written.spelling()} ~ 1")
             response = Design(formula, rows.schema, Remembered({})).response
-            assert response is not None
             written = as_float(response)
         # Each row is a group of its own, so that sorting or slicing the rows changes nothing.
         alone = rows.with_row_index("(row)").group_by("(row)", maintain_order=True)

@@ -24,7 +24,8 @@ def new_names(prior: Prior, formula: str) -> dict[str, str]:
     if (training := training_of(prior)) is None or not training.variables:
         return {}
     learned = _predictors([_node(spelling) for spelling in training.variables])
-    used = _predictors([node for term in expand(formula, ["(others)"]).terms for node in term])
+    expanded = expand(formula, ["(others)"], takes_group_terms=True, takes_cbind=True)
+    used = _predictors([node for term in expanded.terms for node in term])
     old = [name for name in learned if name not in used]
     new = [name for name in used if name not in learned]
     if len(old) != len(new) or "(others)" in new:

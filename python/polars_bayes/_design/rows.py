@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import functools
+import operator
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
@@ -9,8 +11,12 @@ import polars as pl
 
 from polars_bayes._base.columns import IntoColumn, as_float
 from polars_bayes._design.usable import usable_rows
-from polars_bayes.formula.design import Design
+from polars_bayes.formula.design import Design, Varying
+from polars_bayes.formula.matrix import Nonzero
 from polars_bayes.formula.numbers_as_text import refuse_markers
+
+#: The options that say what a row counts for.
+SIZES = ("weights", "counts", "sigma", "trials", "exposure")
 
 
 class Labelled(NamedTuple):
@@ -24,48 +30,70 @@ class UnseenLevelError(ValueError):
     """A row has a level of a factor that the model has no column for."""
 
 
+def matrix_spec(width: int, intercept: bool, terms: list[Any]) -> dict[str, Any]:
+    """The description of rows that have nothing but a design."""
+    absent = dict.fromkeys(("offset", *SIZES))
+    return {"width": width, "intercept": intercept, "terms": terms, "responses": [], **absent}
+
+
+def design_places(spec: Mapping[str, Any]) -> list[int]:
+    """The positions of the inputs that make up the design of `spec`."""
+    return [at for values, cells, _ in spec["terms"] for at in (values, cells) if at is not None]
+
+
+def only_where(values: pl.Series, is_kept: pl.Series) -> pl.Series:
+    return pl.select(pl.when(is_kept).then(values.alias(""))).to_series().alias(values.name)
+
+
 class Rows:
-    """`inputs` are plain column names and expressions; `spec` refers to them by position."""
+    """`inputs` are plain column names and expressions; `spec` refers to them by position.
+
+    So does `varying`, which has the design of each of a model's varying terms.
+    """
 
     def __init__(
         self,
         design: Design,
         width: int,
         *,
-        weights: Labelled | None = None,
-        counts: Labelled | None = None,
-        sigma: Labelled | None = None,
         offset: IntoColumn | None = None,
+        varying: Sequence[Varying] = (),
         doubtful: Sequence[str] = (),
+        **sizes: Labelled | None,
     ) -> None:
         self.design = design
         self._doubtful = doubtful
         self.inputs: list[IntoColumn] = []
-        self._places: dict[int, int] = {}
+        self._places: dict[int | str, int] = {}
         if offset is None:
             offset = design.offset
         elif design.offset is not None:
             offset = as_float(design.offset) + as_float(offset)
+        # Each response has a place of its own, since `masked` may put nulls in it.
+        self.inputs += design.responses
         self.spec: dict[str, Any] = {
-            "width": width,
-            "intercept": design.formula.intercept,
-            "responses": [] if design.response is None else [self._add(design.response)],
-            "terms": [
-                (self._add(x), self._add(cells), places) for x, cells, places in design.nonzeros()
-            ],
+            **self._add_matrix(width, design.formula.intercept, design.fixed.nonzeros()),
+            "responses": list(range(len(design.responses))),
             "offset": self._add(offset),
-            "weights": self._add_labelled(weights),
-            "counts": self._add_labelled(counts),
-            "sigma": self._add_labelled(sigma),
+            **{name: self._add_labelled(sizes.get(name)) for name in SIZES},
         }
+        self.varying = [
+            self._add_matrix(len(term.terms), term.intercept, nonzeros)
+            for term, nonzeros in zip(varying, design.varying_nonzeros(), strict=True)
+        ]
+
+    def _add_matrix(self, width: int, intercept: bool, nonzeros: list[Nonzero]) -> dict[str, Any]:
+        terms = [(self._add(x), self._add(cells), places) for x, cells, places in nonzeros]
+        return matrix_spec(width, intercept, terms)
 
     def _add(self, value: IntoColumn | None) -> int | None:
         if value is None:
             return None
-        if id(value) not in self._places:
-            self._places[id(value)] = len(self.inputs)
+        identity = value if isinstance(value, str) else id(value)
+        if identity not in self._places:
+            self._places[identity] = len(self.inputs)
             self.inputs.append(value)
-        return self._places[id(value)]
+        return self._places[identity]
 
     def _add_labelled(self, column: Labelled | None) -> tuple[str, int | None] | None:
         return None if column is None else (column.label, self._add(column.values))
@@ -88,11 +116,25 @@ class Rows:
             frame.get_column(value) if isinstance(value, str) else computed.get_column(str(index))
             for index, value in enumerate(self.inputs)
         ]
-        cells = [columns[index] for _, index, _ in self.spec["terms"] if index is not None]
+        terms = (term for spec in (self.spec, *self.varying) for term in spec["terms"])
+        cells = [columns[index] for _, index, _ in terms if index is not None]
         if any(series.has_nulls() for series in cells):
             usable = pl.lit(True) if options is None else usable_rows(self.design.columns, options)
             self._refuse_unseen_levels(frame, usable)
         return columns
+
+    def masked(self, frame: pl.DataFrame, columns: list[pl.Series]) -> list[pl.Series]:
+        """`columns`, with null responses where a key or a varying term is null.
+
+        Then `spec` alone tells which rows are usable.
+        """
+        grouped = [frame.get_column(name) for name in self.design.keys]
+        grouped += [columns[at] for spec in self.varying for at in design_places(spec)]
+        holed = [series.is_not_null() for series in grouped if series.has_nulls()]
+        if not holed:
+            return columns
+        is_whole, count = functools.reduce(operator.and_, holed), len(self.spec["responses"])
+        return [only_where(response, is_whole) for response in columns[:count]] + columns[count:]
 
     def _refuse_unseen_levels(self, frame: pl.DataFrame, usable: pl.Expr) -> None:
         for factor in self.design.factors:
@@ -101,7 +143,7 @@ class Rows:
             if unseen is not None:
                 raise UnseenLevelError(
                     f"{factor.subject} has the level {unseen!r}, which the fit has not seen; "
-                    "to allow for it, list every level in lmb(levels=...)"
+                    "to allow for it, list every level in levels= when fitting"
                 )
             if factor.column is not None and factor.column in self._doubtful:
                 others = frame.select(text=factor.values.filter(factor.codes().is_null()))

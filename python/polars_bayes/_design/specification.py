@@ -9,9 +9,10 @@ from typing import Any
 from polars_bayes._base.columns import label
 from polars_bayes._data.opening import FrameOrSource, schema_of
 from polars_bayes._design.options import ComputedOption, Options
-from polars_bayes._design.rows import Labelled, Rows
+from polars_bayes._design.rows import SIZES, Labelled, Rows
 from polars_bayes.formula import Design, Formula
 from polars_bayes.formula.coding import Coding
+from polars_bayes.formula.design import Varying
 from polars_bayes.formula.memory import Learned, Remembered
 
 
@@ -26,6 +27,14 @@ class Specification:
     computed: dict[str, ComputedOption] = field(default_factory=dict)
     doubtful: Sequence[str] = ()
     """Text columns that the first fit refuses if its dropped rows show them to be numbers."""
+    varying: tuple[Varying, ...] = ()
+    noise_keys: tuple[str, ...] = ()
+    """The keys of a grouping whose levels each have their own noise."""
+
+    @property
+    def responses(self) -> tuple[str, ...]:
+        """Their names."""
+        return tuple(self.formula.responses)
 
     def settled(self) -> Specification:
         """The same model for later rows, once the first have all been read."""
@@ -53,20 +62,21 @@ class Specification:
             Remembered(self.learned),
             self.coding,
             has_response=has_response,
+            other_keys=self.noise_keys,
         )
         frame, names = self.options.attach(frame)
-        labelled = {
+        sizes = {
             option: Labelled(label(value, option), names[option])
             for option, value in self.options.given().items()
+            if option in SIZES
         }
         rows = Rows(
             design,
             len(self.terms),
-            weights=labelled.get("weights"),
-            counts=labelled.get("counts"),
             offset=names.get("offset"),
-            sigma=labelled.get("sigma"),
+            varying=self.varying,
             doubtful=self.doubtful,
+            **sizes,
         )
         return frame, rows, names
 
@@ -80,11 +90,12 @@ class Specification:
 
     def factor_terms(self) -> frozenset[str]:
         """The names of the terms that involve a factor."""
-        marks = self._design().involves_factor()
+        marks = self._design().fixed.involves_factor()
         return frozenset(term for term, mark in zip(self.terms, marks, strict=True) if mark)
 
     def only(self, *options: str) -> Specification:
-        """The same model, with no options but these."""
+        """The same model, with no options but these. The noise's keys go with "sigma"."""
         given = self.options.given()
         kept: dict[str, Any] = {name: given[name] for name in options if name in given}
-        return replace(self, options=Options(**kept))
+        noise_keys = self.noise_keys if "sigma" in options else ()
+        return replace(self, options=Options(**kept), noise_keys=noise_keys)

@@ -29,6 +29,9 @@ def specify(
     options: Options,
     levels: Mapping[str, Sequence[Any]] | None = None,
     *,
+    noise_keys: tuple[str, ...] = (),
+    takes_group_terms: bool = False,
+    takes_cbind: bool = False,
     trusts_first_rows: bool = False,
     inherited: Learned | None = None,
     categories: Mapping[str, Sequence[Any]] | None = None,
@@ -38,14 +41,15 @@ def specify(
     Those that are `inherited`, as from a learned prior, are not learned again. `categories`
     holds the columns of numbers or times that the table declares categorical, with their order.
     """
-    require_columns(by, schema)
+    require_columns((*by, *noise_keys), schema)
     given = options.given()
-    others = {*by, *options.inputs()} if given else set(by)
-    formula = expand(text, (name for name in schema if name not in others))
+    others = {*by, *noise_keys, *options.inputs()}
+    dot = (name for name in schema if name not in others)
+    formula = expand(text, dot, takes_group_terms=takes_group_terms, takes_cbind=takes_cbind)
     learned = {kind: dict(known) for kind, known in (inherited or {}).items()}
     guessed = Guessed(learned, categories or {})
     with explaining_text(scan):
-        design = Design(formula, schema, guessed)
+        design = Design(formula, schema, guessed, other_keys=noise_keys)
         for name in given.values():
             if isinstance(name, str) and schema.get(name) == pl.String:
                 require_numbers(name, schema[name])
@@ -66,7 +70,7 @@ def specify(
             declared=levels or {},
             trusts_first_rows=trusts_first_rows,
         )
-        design = Design(formula, schema, learner)
+        design = Design(formula, schema, learner, other_keys=noise_keys)
         doubtful = learner.doubtful
     computed = {
         name: ComputedOption(value, options.input_dtypes(schema))
@@ -74,7 +78,16 @@ def specify(
         if isinstance(value, pl.Expr)
     }
     return Specification(
-        formula, design.coding, design.term_names(), learned, by, options, computed, doubtful
+        formula,
+        design.coding,
+        design.term_names(),
+        learned,
+        by,
+        options,
+        computed,
+        doubtful,
+        design.varying(),
+        noise_keys,
     )
 
 

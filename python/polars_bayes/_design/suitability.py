@@ -99,8 +99,9 @@ def inherited_basis(
     if (training := training_of(prior)) is None:
         return None
     # What `.` stands for has no bearing on the response or the offsets.
-    expanded = expand(formula, ["(others)"])
-    require_suited(prior, expanded.response, _with_offset(options, expanded))
+    expanded = expand(formula, ["(others)"], takes_group_terms=True, takes_cbind=True)
+    for response in expanded.responses.values():
+        require_suited(prior, response, _with_offset(options, expanded))
     for name, declared in (levels or {}).items():
         for factor, record in training.basis.get("levels", {}).items():
             learned = record["values"]

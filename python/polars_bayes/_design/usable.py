@@ -9,7 +9,8 @@ import polars as pl
 from polars_bayes import _native
 from polars_bayes._base.columns import column
 
-_MULTIPLIERS = ("weights", "counts")
+#: The options in which a zero makes a row unusable.
+MULTIPLIERS = ("weights", "counts", "trials", "exposure")
 
 
 def usable_rows(columns: Sequence[str], options: Mapping[str, str]) -> pl.Expr:
@@ -19,7 +20,7 @@ def usable_rows(columns: Sequence[str], options: Mapping[str, str]) -> pl.Expr:
         pl.when(column(name).is_not_null()).then(pl.lit(0, pl.UInt8))
         for name in (*columns, *options.values())
     ]
-    multipliers = [column(options[name]) for name in _MULTIPLIERS if name in options]
+    multipliers = [column(options[name]) for name in MULTIPLIERS if name in options]
 
     def decide(series: Sequence[pl.Series]) -> pl.Series:
         return _native.usable_rows(list(series[: len(others)]), list(series[len(others) :]))

@@ -1,1 +1,1 @@
-"""The linear model's sufficient statistics, gathered from a source in few passes."""
+"""What a model keeps of its rows, gathered from a source in few passes."""

@@ -1,16 +1,16 @@
-"""Sufficient statistics with the key of each group."""
+"""The linear model's sufficient statistics, with the key of each group."""
 
 from __future__ import annotations
 
-import functools
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import polars as pl
 
 from polars_bayes import _keys, _native
-from polars_bayes._design.footprint import Footprint
+from polars_bayes._design.specification import Specification
+from polars_bayes._statistics.gathering import Batch, Gatherer
 
 
 class Groups(NamedTuple):
@@ -18,35 +18,47 @@ class Groups(NamedTuple):
 
     keys: pl.DataFrame
     stats: _native.Stats
-    footprint: Footprint = Footprint()
-    null_columns: frozenset[str] = frozenset()
-    """Where no row is usable, the data's columns that are all null, for the error to name."""
+    checksums: dict[str, int] | None = None
+    """Those of the rows, if they were read as one batch."""
 
-    @classmethod
-    def of(cls, spec: dict[str, Any], columns: list[pl.Series], keys: pl.DataFrame) -> Groups:
-        """The statistics of the rows in `columns`, which `spec` describes, by their `keys`."""
-        stats, first_rows = _native.Stats.of(spec, columns, _keys.for_core(keys))
-        footprint = Footprint.of_reading(len(columns[0]), stats.checksums())
+
+class LinearGatherer(Gatherer[Groups]):
+    call = "lmb"
+
+    def of(self, specification: Specification, batch: Batch) -> Groups:
+        keys = _keys.keys_of(batch.frame, specification.by)
+        stats, first_rows = _native.Stats.of(batch.rows.spec, batch.columns, _keys.for_core(keys))
+        checksums = stats.checksums()
         keys = _keys.gathered(keys, first_rows) if keys.width else keys
         if _keys.is_in_order(keys):
-            return cls(keys, stats, footprint)
+            return Groups(keys, stats, checksums)
         order = _keys.ranks(keys).first_rows
-        return cls(_keys.gathered(keys, order), stats.take(order.cast(pl.UInt32)), footprint)
+        return Groups(_keys.gathered(keys, order), stats.take(order.cast(pl.UInt32)), checksums)
 
-    @classmethod
-    def merged(cls, parts: Sequence[Groups], by: Sequence[str]) -> Groups:
-        """The groups of the rows of all `parts`, which come in that order."""
-        first = stacked = parts[0].keys
-        if all(part.keys.schema == first.schema and part.keys.equals(first) for part in parts[1:]):
-            keys = first
-            targets = [np.arange(parts[0].stats.groups, dtype=np.uint32)] * len(parts)
-        else:
-            for part in parts[1:]:
-                stacked = _keys.stacked(stacked, part.keys, by)
-            keys, positions = _keys.distinct(stacked)
-            targets = np.split(positions, np.cumsum([part.keys.height for part in parts[:-1]]))
-        count = keys.height if by else 1
-        stats = _native.Stats.regroup([part.stats for part in parts], targets, count)
-        footprint = functools.reduce(Footprint.followed_by, (part.footprint for part in parts))
-        null_columns = frozenset.intersection(*(part.null_columns for part in parts))
-        return cls(keys, stats, footprint, null_columns)
+    def checksums(self, part: Groups, batch: Batch) -> dict[str, int]:
+        assert part.checksums is not None
+        return part.checksums
+
+    def merged(self, specification: Specification, parts: Sequence[Groups]) -> Groups:
+        keys, targets = merged_keys([part.keys for part in parts], specification.by)
+        count = keys.height if specification.by else 1
+        return Groups(keys, _native.Stats.regroup([part.stats for part in parts], targets, count))
+
+    def size(self, part: Groups) -> int:
+        return part.stats.groups
+
+    def discounted(self, part: Groups, discount: float) -> Groups:
+        return Groups(part.keys, part.stats.discounted(discount))
+
+
+def merged_keys(
+    parts: Sequence[pl.DataFrame], by: Sequence[str]
+) -> tuple[pl.DataFrame, list[_native.Ids]]:
+    """The sorted keys of all `parts`, which are each sorted, and where each part's keys went."""
+    first = stacked = parts[0]
+    if all(keys.schema == first.schema and keys.equals(first) for keys in parts[1:]):
+        return first, [np.arange(first.height if by else 1, dtype=np.uint32)] * len(parts)
+    for keys in parts[1:]:
+        stacked = _keys.stacked(stacked, keys, by)
+    keys, positions = _keys.distinct(stacked)
+    return keys, np.split(positions, np.cumsum([keys.height for keys in parts[:-1]]))

@@ -5,7 +5,7 @@ from __future__ import annotations
 import contextlib
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Generic
 
 import polars as pl
 
@@ -19,7 +19,7 @@ from polars_bayes._design.rows import UnseenLevelError
 from polars_bayes._design.specification import Specification
 from polars_bayes._design.specifying import specify
 from polars_bayes._statistics.accumulation import accumulate
-from polars_bayes._statistics.groups import Groups
+from polars_bayes._statistics.gathering import Gathered, Gatherer, Part
 from polars_bayes.formula import FormulaError
 from polars_bayes.formula.memory import BASES, Learned
 
@@ -28,25 +28,29 @@ HELD_BYTES = 1 << 27
 
 
 def summarised(
+    gatherer: Gatherer[Part],
     formula: str,
     data: IntoFrame,
     by: tuple[str, ...],
     options: Options,
     levels: Mapping[str, Sequence[Any]] | None = None,
     *,
-    check_terms: Callable[[tuple[str, ...]], object],
+    check: Callable[[Specification], object],
     inherited: Learned | None = None,
-) -> tuple[Specification, Groups]:
-    """The model and its statistics. `check_terms` may refuse the terms before the data is read."""
+    noise_keys: tuple[str, ...] = (),
+) -> tuple[Specification, Gathered[Part]]:
+    """The model and its gathered rows. `check` may refuse the model before they are read."""
     source = as_source(data)
-    request = _Request(formula, source, by, options, levels, check_terms, inherited or {})
+    request = _Request(
+        gatherer, formula, source, by, options, levels, check, inherited or {}, noise_keys
+    )
     if isinstance(source, Stream):
-        specification, groups = _of_stream(request, source)
+        specification, gathered = _of_stream(request, source)
     elif isinstance(source, Partitioned):
-        specification, groups = _in_full_passes(request, source)
+        specification, gathered = _in_full_passes(request, source)
     else:
-        specification, groups = _of_table(request, source)
-    return specification.settled(), groups
+        specification, gathered = _of_table(request, source)
+    return specification.settled(), gathered
 
 
 class _RowsNeededError(Exception):
@@ -54,16 +58,18 @@ class _RowsNeededError(Exception):
 
 
 @dataclass
-class _Request:
+class _Request(Generic[Part]):
     """A model to fit to `source`, whose levels and bases are not yet known."""
 
+    gatherer: Gatherer[Part]
     formula: str
     source: Source
     by: tuple[str, ...]
     options: Options
     levels: Mapping[str, Sequence[Any]] | None
-    check_terms: Callable[[tuple[str, ...]], object]
+    check: Callable[[Specification], object]
     inherited: Learned
+    noise_keys: tuple[str, ...]
 
     def columns(self) -> list[str]:
         """The columns that the model reads, once `specify` has been tried."""
@@ -84,38 +90,43 @@ class _Request:
             self.by,
             self.options,
             self.levels,
+            noise_keys=self.noise_keys,
+            takes_group_terms=self.gatherer.takes_group_terms,
+            takes_cbind=self.gatherer.takes_cbind,
             trusts_first_rows=trusts_first_rows,
             inherited=self.inherited,
             categories=self.source.categories,
         )
-        self.check_terms(specification.terms)
+        self.check(specification)
         return specification
 
 
-def _of_table(request: _Request, table: Source) -> tuple[Specification, Groups]:
+def _of_table(request: _Request[Part], table: Source) -> tuple[Specification, Gathered[Part]]:
     """The first rows usually hold every level, which spares a pass. If not, it is made."""
     provisional = None
     with contextlib.suppress(ValueError):
         provisional = request.specify(table, trusts_first_rows=True)
     if provisional is not None:
         with contextlib.suppress(UnseenLevelError, FormulaError):
-            return provisional, accumulate(provisional, table)
+            return provisional, accumulate(request.gatherer, provisional, table)
     return _in_full_passes(request, table)
 
 
-def _in_full_passes(request: _Request, source: Source) -> tuple[Specification, Groups]:
+def _in_full_passes(
+    request: _Request[Part], source: Source
+) -> tuple[Specification, Gathered[Part]]:
     specification = request.specify(source)
-    return specification, accumulate(specification, source)
+    return specification, accumulate(request.gatherer, specification, source)
 
 
-def _of_stream(request: _Request, stream: Stream) -> tuple[Specification, Groups]:
+def _of_stream(request: _Request[Part], stream: Stream) -> tuple[Specification, Gathered[Part]]:
     """One pass if at all possible, since the stream may not allow another."""
     try:
         specification = request.specify(None)
     except _RowsNeededError:
         pass
     else:
-        return specification, accumulate(specification, stream)
+        return specification, accumulate(request.gatherer, specification, stream)
 
     attached, options = request.options.attach(stream)
     names = list(dict.fromkeys([*request.columns(), *options.values()]))
@@ -132,7 +143,7 @@ def _of_stream(request: _Request, stream: Stream) -> tuple[Specification, Groups
         whole = resumed(start, batches)
         if provisional is not None and not _has_new_basis(provisional, request.inherited):
             with contextlib.suppress(UnseenLevelError):
-                return provisional, accumulate(provisional, stream, whole)
+                return provisional, accumulate(request.gatherer, provisional, stream, whole)
         # The pass is finished, so that the next can be checked against its number of rows.
         for _ in whole:
             pass

@@ -1,9 +1,9 @@
-"""Expands the right side of a formula into terms, in R's order."""
+"""What a formula means, and the algebra that expands a sum into terms, in R's order."""
 
 from __future__ import annotations
 
 import functools
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple, TypeAlias
 
 from polars_bayes.formula.syntax import OR, FormulaError, Node, parse
@@ -15,14 +15,51 @@ _MAX_PRODUCTS = 2_000_000
 _Terms: TypeAlias = dict[int, None]
 
 
+Term: TypeAlias = tuple[Node, ...]
+
+
+class GroupTerm(NamedTuple):
+    """lme4's `(1 + x | g)`, for one grouping: `(1 | a/b)` makes two."""
+
+    keys: tuple[str, ...]
+    intercept: bool
+    terms: tuple[Term, ...]
+    is_correlated: bool
+    """False for `||`."""
+    position: int
+
+
 class Formula(NamedTuple):
     text: str
     dot: tuple[str, ...]
     """The columns that `.` may stand for; empty if it is not used."""
     response: Node
+    """The whole left side."""
     intercept: bool
-    terms: tuple[tuple[Node, ...], ...]
+    terms: tuple[Term, ...]
     offsets: tuple[Node, ...]
+    group_terms: tuple[GroupTerm, ...] = ()
+
+    @property
+    def sums(self) -> list[Formula | GroupTerm]:
+        """All that have an intercept or not, and terms: the fixed part, then each group term."""
+        return [self, *self.group_terms]
+
+    @property
+    def has_cbind(self) -> bool:
+        return self.response.kind == "call" and self.response.text == "cbind"
+
+    @property
+    def responses(self) -> dict[str, Node]:
+        """Each response by its name, which `cbind(name = y)` may choose."""
+        nodes = self.response.children if self.has_cbind else (self.response,)
+        return dict(map(_named, nodes))
+
+
+def _named(node: Node) -> tuple[str, Node]:
+    if node.kind == "keyword":
+        return node.text, node.children[0]
+    return node.text if node.kind == "name" else node.spelling(), node
 
 
 def too_many_terms(culprit: str) -> FormulaError:
@@ -30,34 +67,27 @@ def too_many_terms(culprit: str) -> FormulaError:
 
 
 class Expansion:
-    """The terms of one formula, by the algebra alone."""
+    """The terms of one sum, by the algebra alone. `.` stands for the columns of `dot`."""
 
-    def __init__(self, text: str, dot: tuple[str, ...]) -> None:
+    def __init__(self, text: str, dot: Sequence[str]) -> None:
         self.text = text
-        self.all_dot = dot
-        self.response, self.right = parse(text)
-        on_left = {node.text for node in self.response.walk() if node.kind == "name"}
-        self.dot = [name for name in dot if name not in on_left]
+        self.dot = dot
         self.variables: dict[str, tuple[int, Node]] = {}
         self.offsets: dict[str, Node] = {}
         self.intercept = True
         self.products = 0
+        self.bars: list[Node] = []
+        """The group terms, not yet expanded."""
         self.idle_powers: list[Node] = []
         """Each `^` that crosses one term with itself, and so does nothing."""
 
-    def formula(self) -> Formula:
-        masks = self.terms(self.right, 1)
-        if (own := self.variables.get(self.response.spelling())) and own[0] in masks:
-            raise self.error(own[1], "the response cannot be a term as well")
+    def expanded(self, side: Node) -> tuple[Term, ...]:
+        masks = self.terms(side, 1)
         nodes = [node for _, node in self.variables.values()]
-        terms = tuple(
+        return tuple(
             tuple(nodes[bit] for bit, digit in enumerate(f"{mask:b}"[::-1]) if digit == "1")
             for mask in sorted(masks, key=int.bit_count)
         )
-        if not terms and not self.intercept:
-            raise self.error(self.right, "the model has no terms")
-        offsets = tuple(self.offsets.values())
-        return Formula(self.text, self.all_dot, self.response, self.intercept, terms, offsets)
 
     def error(self, node: Node, problem: str) -> FormulaError:
         return FormulaError.at(self.text, node.position, problem)
@@ -94,6 +124,13 @@ class Expansion:
             case "dot":
                 nodes = (Node("name", name, node.position) for name in self.dot[: MAX_TERMS + 1])
                 return self.collect(map(self.variable, nodes), 10 * len(self.dot))
+            case "group" if is_bar(node.children[0]):
+                if sign != 1:
+                    raise self.error(
+                        node, "a group term can only be added; for a logical 'or', wrap it in I()"
+                    )
+                self.bars.append(node.children[0])
+                return {}
             case "group":
                 return self.terms(node.children[0], sign)
             case "sign" if node.text == "+":
@@ -105,13 +142,11 @@ class Expansion:
                 return self.power(node)
             case "chain" if node.operators[0] in ("+", "-", "*", "/", ":", "%in%"):
                 return self.chain(node, sign)
-            case "chain" if node.operators[0] in OR:
-                group = node.children[-1].spelling()
+            case "chain" if is_bar(node):
                 raise self.error(
                     node,
-                    f"random effects such as ({node.spelling()}) are not supported; to pool over "
-                    f"{group}, leave that out and give by= to both learn_prior() and lmb(). "
-                    "For a logical 'or', wrap it in I()",
+                    "a group term needs its own parentheses, as in y ~ x + (1 | g); "
+                    "for a logical 'or', wrap it in I()",
                 )
         raise self.error(node, "this is not a term; wrap arithmetic and logic in I()")
 
@@ -157,36 +192,18 @@ def _joined(terms: _Terms) -> _Terms:
     return {functools.reduce(int.__or__, terms): None}
 
 
-@functools.lru_cache(maxsize=256)
-def _expand(text: str, dot: tuple[str, ...]) -> Formula:
-    expansion = Expansion(text, dot)
-    formula = expansion.formula()
-    for power in expansion.idle_powers:
-        raise expansion.error(
-            power,
-            f"for a power write I({power.spelling()}); outside I(), ^ crosses terms, and one term "
-            "crossed with itself is unchanged",
-        )
-    return formula
+def is_bar(node: Node) -> bool:
+    return node.kind == "chain" and node.operators[0] in OR
+
+
+def outside_calls(node: Node) -> Iterator[Node]:
+    yield node
+    if node.kind != "call":
+        for child in node.children:
+            yield from outside_calls(child)
 
 
 @functools.lru_cache(maxsize=256)
 def names_on_right(text: str) -> tuple[Node, ...]:
     """The names and dots outside any call, including those of terms that are removed."""
-
-    def bare(node: Node) -> Iterable[Node]:
-        if node.kind in ("name", "dot"):
-            return [node]
-        if node.kind == "call":
-            return []
-        return [leaf for child in node.children for leaf in bare(child)]
-
-    return tuple(bare(parse(text)[1]))
-
-
-def expand(text: str, dot: Iterable[str] = ()) -> Formula:
-    """The formula's terms, where `.` stands for the columns of `dot` that are not on the left."""
-    if not isinstance(text, str):
-        raise TypeError(f"formula must be a string such as 'y ~ x', got {type(text).__name__}")
-    has_dot = any(node.kind == "dot" for node in names_on_right(text))
-    return _expand(text, tuple(dot) if has_dot else ())
+    return tuple(node for node in outside_calls(parse(text)[1]) if node.kind in ("name", "dot"))

@@ -119,7 +119,7 @@ class Arithmetic:
                 self.options(node)
                 return self.as_numeric(node.children[0])
             case "cbind":
-                raise self.reader.error(node, "fit each response with its own call")
+                raise self.reader.error(node, "cbind() can only be the whole left side")
         own_terms = (*FACTOR_FUNCTIONS, "offset", "poly")
         if name in own_terms:
             raise self.reader.error(node, f"{name}() can only be a term of its own")

@@ -5,20 +5,21 @@ from __future__ import annotations
 from collections.abc import Container
 from typing import TypeAlias
 
-from polars_bayes.formula.algebra import Formula
+from polars_bayes.formula.algebra import Formula, GroupTerm
 from polars_bayes.formula.syntax import Node
 
-#: For each term, whether each of its variables is a factor coded by contrasts.
+#: For each term, whether each of its variables is a factor coded by contrasts. The fixed terms
+#: come first, and then those inside each group term.
 Coding: TypeAlias = tuple[tuple[bool, ...], ...]
 
 
-def has_margin(formula: Formula, index: int, node: Node) -> bool:
+def has_margin(formula: Formula | GroupTerm, index: int, node: Node) -> bool:
     """Whether the term at `index`, without `node`, is the constant or lies in an earlier term."""
     margin = set(formula.terms[index]) - {node}
     return not margin or any(margin.issubset(earlier) for earlier in formula.terms[:index])
 
 
-def coding_of(formula: Formula, factors: Container[Node]) -> Coding:
+def coding_of(formula: Formula | GroupTerm, factors: Container[Node]) -> Coding:
     """R's rule: a factor has contrasts where the model already holds the term without it.
 
     With no intercept, the first factor of the first term that has one takes the constant's place.

@@ -1,54 +1,40 @@
-"""A design matrix as the few columns that determine it. No dummy column is ever made."""
+"""A formula compiled for one table: its responses, offset, fixed terms and varying terms."""
 
 from __future__ import annotations
 
-import functools
 import itertools
-import math
 import operator
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 import polars as pl
 
-from polars_bayes._base.columns import IntoColumn, as_float
-from polars_bayes._base.terms import INTERCEPT, SIGMA
-from polars_bayes.formula.algebra import MAX_TERMS, Formula, too_many_terms
+from polars_bayes._base.columns import IntoColumn
+from polars_bayes.formula.algebra import Formula, GroupTerm
 from polars_bayes.formula.coding import Coding, coding_of
-from polars_bayes.formula.factors import Factor, Part
+from polars_bayes.formula.factors import Factor
+from polars_bayes.formula.matrix import Matrix, Nonzero, combined
 from polars_bayes.formula.memory import Memory
-from polars_bayes.formula.syntax import Node
+from polars_bayes.formula.syntax import FormulaError, Node
 from polars_bayes.formula.variables import Compiler, Numeric
 
 
-class Nonzero(NamedTuple):
-    """One value that each row has in the design matrix, in a column that its levels pick."""
+class Varying(NamedTuple):
+    """Coefficients that vary together, with correlations, from group to group."""
 
-    values: IntoColumn | None
-    """None stands for 1."""
-    cells: pl.Expr | None
-    """Each row's combination of factor levels, as a number. None if no factor is involved."""
-    columns: list[int | None]
-    """The design column of each cell, if it has one."""
-
-
-def _combined(
-    operands: Sequence[IntoColumn], combine: Callable[[pl.Expr, pl.Expr], pl.Expr]
-) -> IntoColumn | None:
-    if len(operands) <= 1:
-        return operands[0] if operands else None
-    exprs = list(map(as_float, operands))
-    # Pairwise, so that a long list makes a shallow expression.
-    while len(exprs) > 1:
-        pairs = (exprs[start : start + 2] for start in range(0, len(exprs), 2))
-        exprs = [functools.reduce(combine, pair) for pair in pairs]
-    return exprs[0]
+    group: str
+    """The name of the grouping, such as "a" or "a:b"."""
+    keys: tuple[str, ...]
+    terms: tuple[str, ...]
+    intercept: bool
+    """Whether the first of the terms is a constant."""
 
 
 class Design:
     """A formula compiled for one schema. Rows to predict have no response.
 
-    A fit passes the `coding` that it was made with; a new model gets R's.
+    A fit passes the `coding` that it was made with; a new model gets R's. `other_keys` are read
+    as the keys of groupings are.
     """
 
     def __init__(
@@ -59,113 +45,109 @@ class Design:
         coding: Coding | None = None,
         *,
         has_response: bool = True,
+        other_keys: Sequence[str] = (),
     ) -> None:
         compiler = Compiler(formula.text, schema, memory)
         self.formula = formula
-        self.response = compiler.quantity(formula.response) if has_response else None
-        self.offset = _combined([compiler.quantity(node) for node in formula.offsets], operator.add)
-        nodes = dict.fromkeys(node for term in formula.terms for node in term)
-        self.variables = {node: compiler.variable(node) for node in nodes}
+        responses = formula.responses.values() if has_response else ()
+        self.responses = [compiler.quantity(node) for node in responses]
+        self.offset = combined([compiler.quantity(node) for node in formula.offsets], operator.add)
+        parts = formula.sums
+        self.variables = _compiled(parts, compiler)
+
+        positions = {key: term.position for term in formula.group_terms for key in term.keys}
+        self.keys = list(dict.fromkeys([*positions, *other_keys]))
+        for key in self.keys:
+            compiler.reader.key(Node("name", key, positions.get(key, 0)))
         self.columns = list(compiler.reader.columns)
-        factors = {node for node, own in self.variables.items() if isinstance(own, Factor)}
-        self.coding = coding_of(formula, factors) if coding is None else coding
+        """The data's columns in which a null makes a row unusable."""
+
+        if coding is None:
+            factors = {node for node, own in self.variables.items() if isinstance(own, Factor)}
+            coding = tuple(own for part in parts for own in coding_of(part, factors))
+        self.coding = coding
+        codings = iter(coding)
+        self.fixed, *self._grouped = (
+            Matrix(part, tuple(itertools.islice(codings, len(part.terms))), self.variables)
+            for part in parts
+        )
+
+    @property
+    def response(self) -> IntoColumn:
+        """That of a model with just one."""
+        (response,) = self.responses
+        return response
+
+    @response.setter
+    def response(self, values: IntoColumn) -> None:
+        self.responses = [values]
 
     @property
     def factors(self) -> list[Factor]:
         return [variable for variable in self.variables.values() if isinstance(variable, Factor)]
 
-    @functools.cached_property
-    def _spans(self) -> list[dict[Node, range]]:
-        """For each term, the levels or columns that each of its variables contributes."""
-        spans = []
-        width = int(self.formula.intercept)
-        for term, contrasted in zip(self.formula.terms, self.coding, strict=True):
-            span = {}
-            for node, has_contrasts in zip(term, contrasted, strict=True):
-                variable = self.variables[node]
-                if isinstance(variable, Numeric):
-                    span[node] = range(len(variable.columns))
-                else:
-                    span[node] = variable.span(has_contrasts=has_contrasts)
-            width += math.prod(map(len, span.values()))
-            if width > MAX_TERMS or math.prod(own.stop for own in span.values()) > 64 * MAX_TERMS:
-                raise too_many_terms(f"the formula, at {':'.join(map(Node.spelling, term))},")
-            spans.append(span)
-        return spans
-
     def term_names(self) -> tuple[str, ...]:
-        """Plain column names lose their back-quotes, unless that would make two names alike."""
-
-        def parts(node: Node, own: range, unquote: bool) -> list[str]:
-            variable = self.variables[node]
-            stem = node.text if unquote and node.kind == "name" else variable.spelling
-            if isinstance(variable, Factor):
-                return [f"{stem}[{variable.names[index]}]" for index in own]
-            return [stem + variable.suffixes[index] for index in own]
-
-        for unquote in (True, False):
-            names = [INTERCEPT] if self.formula.intercept else []
-            for span in self._spans:
-                # The first variable varies fastest.
-                choices = [parts(node, own, unquote) for node, own in reversed(span.items())]
-                names.extend(":".join(reversed(choice)) for choice in itertools.product(*choices))
-            if len({*names, SIGMA}) > len(names):
-                return tuple(names)
-        raise ValueError("two terms would have the same name; rename a column or a level")
+        return self.fixed.term_names()
 
     def baselines(self) -> dict[str, str]:
         """The level that each factor leaves out of some term, by the factor's spelling."""
-        return {
-            variable.spelling: variable.names[0]
-            for span in self._spans
-            for node, own in span.items()
-            if isinstance(variable := self.variables[node], Factor) and own.start
-        }
+        matrices = (self.fixed, *self._grouped)
+        return {name: level for own in matrices for name, level in own.baselines().items()}
 
-    def involves_factor(self) -> list[bool]:
-        """For each column of the design, whether it involves a factor."""
-        marks = [False] * self.formula.intercept
-        for span in self._spans:
-            has_factor = any(isinstance(self.variables[node], Factor) for node in span)
-            marks += [has_factor] * math.prod(map(len, span.values()))
-        return marks
+    def varying(self) -> tuple[Varying, ...]:
+        """What varies in each group term, with each column of a `||` on its own."""
+        found = []
+        seen = set()
+        for term, matrix in zip(self.formula.group_terms, self._grouped, strict=True):
+            group, names = ":".join(term.keys), matrix.term_names()
+            for name in names:
+                if (term.keys, name) in seen:
+                    raise _repeated(self.formula, term, name)
+                seen.add((term.keys, name))
+            blocks = [names] if term.is_correlated else [(name,) for name in names]
+            for index, block in enumerate(blocks):
+                found.append(Varying(group, term.keys, block, term.intercept and index == 0))
+        return tuple(found)
 
-    def nonzeros(self) -> list[Nonzero]:
-        """What each row holds beside the intercept, term by term."""
-        nonzeros = []
-        first = int(self.formula.intercept)
-        # Terms with the same factors share one expression for their cells, which is computed once.
-        shared: dict[tuple[tuple[Node, int], ...], pl.Expr | None] = {}
-        for span in self._spans:
-            cells: pl.Expr | None = None
-            places: list[int | None] = [first]
-            multipliers: list[list[tuple[IntoColumn, int]]] = []
-            cell_factors: list[tuple[Node, int]] = []
-            stride = 1
-            for node, own in span.items():
-                variable = self.variables[node]
-                if isinstance(variable, Numeric):
-                    part = Part(variable.columns, None, [])
-                else:
-                    part = variable.part(own)
-                if part.values:
-                    multipliers.append([(x, stride * i) for i, x in enumerate(part.values)])
-                if (codes := part.codes) is not None:
-                    cells = codes if cells is None else cells + codes.cast(pl.UInt32) * len(places)
-                    shifts = [None if i is None else stride * i for i in part.columns]
-                    places = [_shifted(place, shift) for shift in shifts for place in places]
-                    cell_factors.append((node, len(shifts)))
-                stride *= len(own)
-            cells = shared.setdefault(tuple(cell_factors), cells)
-            for choice in itertools.product(*multipliers):
-                values = _combined([operand for operand, _ in choice], operator.mul)
-                shift = sum(shift for _, shift in choice)
-                nonzeros.append(
-                    Nonzero(values, cells, [_shifted(place, shift) for place in places])
-                )
-            first += stride
-        return nonzeros
+    def varying_nonzeros(self) -> list[list[Nonzero]]:
+        """For each entry of `varying`, what a row holds beside the intercept."""
+        found = []
+        for term, matrix in zip(self.formula.group_terms, self._grouped, strict=True):
+            nonzeros = matrix.nonzeros()
+            if term.is_correlated:
+                found.append(nonzeros)
+            else:
+                found += [_in_column(nonzeros, at) for at in range(len(matrix.term_names()))]
+        return found
 
 
-def _shifted(place: int | None, shift: int | None) -> int | None:
-    return None if place is None or shift is None else place + shift
+def _compiled(
+    parts: Sequence[Formula | GroupTerm], compiler: Compiler
+) -> dict[Node, Numeric | Factor]:
+    """Every variable. One that is written in several parts is compiled, and computed, once."""
+    by_spelling: dict[str, Numeric | Factor] = {}
+    variables = {}
+    for node in dict.fromkeys(node for part in parts for term in part.terms for node in term):
+        if (spelling := node.spelling()) not in by_spelling:
+            by_spelling[spelling] = compiler.variable(node)
+        variables[node] = by_spelling[spelling]
+    return variables
+
+
+def _in_column(nonzeros: list[Nonzero], column: int) -> list[Nonzero]:
+    """One column of a matrix, as a matrix of its own."""
+    return [
+        own._replace(columns=[0 if place == column else None for place in own.columns])
+        for own in nonzeros
+        if column in own.columns
+    ]
+
+
+def _repeated(formula: Formula, term: GroupTerm, name: str) -> FormulaError:
+    group = ":".join(term.keys)
+    return FormulaError.at(
+        formula.text,
+        term.position,
+        f"{name} varies by {group} twice; keep it in one group term. Each has an intercept unless "
+        f"it starts with 0, as in (0 + x | {group})",
+    )

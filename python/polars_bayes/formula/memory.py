@@ -48,7 +48,9 @@ class Remembered:
 
     def recall(self, kind: str, key: str) -> Any:
         if not self.knows(kind, key):
-            raise FormulaError(f"{key} has to be learned from the data, which only lmb() can do")
+            raise FormulaError(
+                f"{key} has to be learned from the data, which only a fit such as lmb() can do"
+            )
         return self.learned[kind][key]
 
     def is_factor(self, key: str, dtype: pl.DataType) -> bool:

@@ -34,10 +34,26 @@ def lmb_dask(
     `partitions` is a Dask DataFrame, or a list of Parquet paths, frames, or futures or delayed
     objects that give frames. Dtypes, levels and bases are agreed across all of them first.
     """
-    client = client or optional_module("distributed", "dask").get_client()
     require_regression(prior)
     keys = key_names(by)
     options = Options(weights, counts, offset, sigma_column(prior))
+    return lmb(
+        formula,
+        on_cluster(formula, partitions, client, keys, options),
+        prior,
+        by=keys,
+        weights=weights,
+        counts=counts,
+        offset=offset,
+        levels=levels,
+    )
+
+
+def on_cluster(
+    formula: str, partitions: Any, client: Any, keys: tuple[str, ...], options: Options
+) -> DaskPartitions:
+    """`partitions` as data for any model. `keys` are the key columns that `formula` lacks."""
+    client = client or optional_module("distributed", "dask").get_client()
     for name, value in options.given().items():
         if not isinstance(value, str):
             raise TypeError(f"{name} must be a column name here, got {type(value).__name__}")
@@ -48,16 +64,6 @@ def lmb_dask(
     kinds = {node.kind for node in nodes}
     mentioned = {node.text for node in nodes if node.kind in ("name", "string")}
     names = None if "dot" in kinds else {*mentioned, *keys, *options.inputs()}
-    source = DaskPartitions(
+    return DaskPartitions(
         client, parts, by=keys, inputs=options.inputs(), names=names, is_plain="call" not in kinds
-    )
-    return lmb(
-        formula,
-        source,
-        prior,
-        by=keys,
-        weights=weights,
-        counts=counts,
-        offset=offset,
-        levels=levels,
     )

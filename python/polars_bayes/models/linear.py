@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import functools
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -14,6 +13,7 @@ from polars_bayes._design.options import Options
 from polars_bayes._design.renaming import new_names, with_new_names
 from polars_bayes._design.rows import UnseenLevelError
 from polars_bayes._design.suitability import inherited_basis
+from polars_bayes._statistics.groups import LinearGatherer
 from polars_bayes._statistics.passes import summarised
 from polars_bayes.priors.base import Prior
 from polars_bayes.priors.kinds import Flat
@@ -52,10 +52,16 @@ def lmb(
     if not any(old in source.schema for old in renamed):
         prior = with_new_names(prior, renamed)
     basis = inherited_basis(prior, formula, options.given(), levels)
-    check_terms = functools.partial(native_prior, prior)
     try:
-        specification, groups = summarised(
-            formula, source, keys, options, levels, check_terms=check_terms, inherited=basis
+        specification, gathered = summarised(
+            LinearGatherer(),
+            formula,
+            source,
+            keys,
+            options,
+            levels,
+            check=lambda specification: native_prior(prior, specification.terms),
+            inherited=basis,
         )
     except UnseenLevelError as error:
         if not basis:
@@ -63,4 +69,4 @@ def lmb(
         # The usual cure, levels=, cannot add a term to the prior.
         finding = str(error).partition(", which")[0]
         raise unsuited(prior, f"on rows that lack a level: {finding}") from None
-    return Fit(specification, prior, groups)
+    return Fit(specification, prior, gathered)

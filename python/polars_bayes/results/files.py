@@ -17,9 +17,9 @@ import polars as pl
 
 from polars_bayes import _native
 from polars_bayes._base.files import replace_file
-from polars_bayes.results.migration import from_format_1
+from polars_bayes.results.migration import from_format_1, from_format_2
 
-FORMAT = 2
+FORMAT = 3
 
 _FORMAT_KEY = "polars_bayes.format"
 _MODEL_KEY = "polars_bayes.model"
@@ -81,6 +81,8 @@ def read_fit(
         if metadata[_FORMAT_KEY] == "1":
             has_rows = (table["n"] != 0).any()
             model = from_format_1(model, metadata[_CHECKSUM_KEY], has_rows=has_rows)
+        if metadata[_FORMAT_KEY] in ("1", "2"):
+            model = from_format_2(model)
         return rebuild(model, table)
     except (*_READ_ERRORS, ValueError, TypeError, LookupError, AttributeError) as error:
         raise ValueError(f"'{path}' is not a valid saved fit: {error}") from error
@@ -103,7 +105,7 @@ def _metadata(content: bytes, path: Path) -> dict[str, str]:
         ) from error
     if _FORMAT_KEY not in metadata:
         raise ValueError(f"'{path}' is a Parquet file, but not a saved polars-bayes fit")
-    if metadata[_FORMAT_KEY] not in ("1", str(FORMAT)):
+    if metadata[_FORMAT_KEY] not in ("1", "2", str(FORMAT)):
         raise ValueError(
             f"'{path}' is a fit in format {metadata[_FORMAT_KEY]}, newer than format {FORMAT} that "
             f"polars-bayes {_native.__version__} reads; upgrade polars-bayes"

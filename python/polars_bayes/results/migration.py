@@ -1,4 +1,4 @@
-"""Brings the model in a saved fit of format 1 up to format 2.
+"""Brings the model in a saved fit up to today's format, one format at a time.
 
 Format 1 kept only the formula's text, so its terms, coding and baselines are worked out here by
 the rules of the release that wrote it.
@@ -11,8 +11,9 @@ from typing import Any
 
 import numpy as np
 
-from polars_bayes.formula.algebra import Expansion, Formula
+from polars_bayes.formula.algebra import Formula
 from polars_bayes.formula.coding import Coding, has_margin
+from polars_bayes.formula.expanding import Reading
 from polars_bayes.formula.levels import Level, Levels
 from polars_bayes.formula.memory import UNROUNDED
 from polars_bayes.formula.record import to_record
@@ -20,8 +21,8 @@ from polars_bayes.formula.syntax import BOOLEANS, COMPARISONS, Node
 
 
 def from_format_1(model: dict[str, Any], checksum: str, *, has_rows: bool) -> dict[str, Any]:
-    """The model in today's format. The file's `checksum` stands as the name of its rows."""
-    formula = Expansion(model["formula"], tuple(model["dot"])).formula()
+    """The model in format 2. The file's `checksum` stands as the name of its rows."""
+    formula = Reading(model["formula"], tuple(model["dot"])).formula()
     saved = model["learned"].get("levels", {})
     factors = {
         node: _typed(_baseline_first(node, saved[node.spelling()]))
@@ -34,6 +35,12 @@ def from_format_1(model: dict[str, Any], checksum: str, *, has_rows: bool) -> di
     footprint = {"readings": [checksum] if has_rows else [], "checksums": None}
     added = {"learned": learned, "footprint": footprint}
     return model | to_record(formula, _coding(formula, set(factors))) | added
+
+
+def from_format_2(model: dict[str, Any]) -> dict[str, Any]:
+    """The model in format 3. Every fit was linear, with one table and no group terms."""
+    absent: dict[str, Any] = {"group_terms": [], "varying": [], "noise_keys": [], "tables": {}}
+    return model | absent | {"kind": "lmb", "details": {}}
 
 
 def _precisions(formula: Formula) -> dict[str, str]:

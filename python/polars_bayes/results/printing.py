@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping, Sequence
+
 import polars as pl
 
 from polars_bayes.results.coefficients import summary
@@ -11,7 +13,13 @@ _MOST_GROUPS = 5
 _MOST_ROWS = 30
 
 
-def describe(solution: Solution, call: str, statuses: pl.Series) -> str:
+def describe(
+    solution: Solution,
+    call: str,
+    statuses: pl.Series,
+    more_lines: Sequence[str],
+    more_tables: Mapping[str, pl.DataFrame],
+) -> str:
     """What was fitted by `call`, how many groups lack answers, and the first groups' summary."""
     specification, groups = solution.specification, solution.model.groups
     size = f"{round(solution.model.n):,} observations"
@@ -29,8 +37,11 @@ def describe(solution: Solution, call: str, statuses: pl.Series) -> str:
     if baselines := specification.baselines():
         pairs = (f"{factor} = {level}" for factor, level in baselines.items())
         lines.append(f"baselines: {', '.join(pairs)}")
+    lines += more_lines
     lines += _status_lines(statuses, is_grouped=bool(solution.by))
     lines.append(_as_text(summary(shown, 0.95)))
+    for title, table in more_tables.items():
+        lines += [f"{title}:", _as_text(table)]
     return "\n".join(lines)
 
 

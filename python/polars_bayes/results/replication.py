@@ -9,7 +9,6 @@ from polars_bayes._base.draws import Seed
 from polars_bayes._data.opening import IntoFrame, as_source
 from polars_bayes._design.specification import Specification
 from polars_bayes.results.base import BaseFit, solution_of
-from polars_bayes.results.new_rows import prepare
 
 
 class Replicator:
@@ -18,10 +17,10 @@ class Replicator:
     def __init__(self, fit: BaseFit, data: IntoFrame) -> None:
         solution = solution_of(fit)
         frame = _read_once(solution.specification, data)
-        with_response = prepare(solution, frame, "data", is_noisy=False, has_response=True)
+        with_response = fit._prepare(frame, "data", is_noisy=False, has_response=True)
         self.observed = with_response.response().to_numpy()
         self.response_name = solution.specification.formula.response.spelling()
-        self._prepared = prepare(solution, frame, "data", is_noisy=True)
+        self._prepared = fit._prepare(frame, "data", is_noisy=True)
 
     def simulate(self, seed: Seed) -> _native.Floats:
         """One posterior predictive response for each row."""
@@ -33,4 +32,5 @@ def _read_once(specification: Specification, data: IntoFrame) -> pl.DataFrame:
     source = as_source(data)
     _, rows, _ = specification.only().rows(source)
     names = (*specification.by, *rows.design.columns, *specification.options.inputs())
+    names += specification.noise_keys
     return source.collect(name for name in names if name in source.schema)

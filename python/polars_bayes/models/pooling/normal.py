@@ -15,6 +15,7 @@ from polars_bayes._data.streams import Stream
 from polars_bayes._design.options import Options
 from polars_bayes._design.specification import Specification
 from polars_bayes._design.usable import usable_rows
+from polars_bayes._statistics.groups import LinearGatherer
 from polars_bayes._statistics.passes import summarised
 from polars_bayes.formula import quoted
 from polars_bayes.models.pooling.not_finite import refuse_inputs, refuse_rows, spoiled_groups
@@ -37,14 +38,17 @@ def stats_of_rows(
         labels[_RESPONSE] = label(y, "y")
         y = _RESPONSE
     formula = y if is_formula else f"{quoted(y)} ~ 1"
-    specification, groups = summarised(formula, source, by, options, check_terms=_require_few)
-    if spoiled := spoiled_groups(groups.stats):
+    specification, gathered = summarised(
+        LinearGatherer(), formula, source, by, options, check=_require_few
+    )
+    stats = gathered.part.stats
+    if spoiled := spoiled_groups(stats):
         refuse_rows(spoiled, source, specification, labels)
-    return groups.stats, specification
+    return stats, specification
 
 
-def _require_few(terms: tuple[str, ...]) -> None:
-    if (count := len(terms)) > MAX_LEARNED_TERMS:
+def _require_few(specification: Specification) -> None:
+    if (count := len(specification.terms)) > MAX_LEARNED_TERMS:
         raise ValueError(
             f"the formula has {count} terms; a prior can be learned for up to {MAX_LEARNED_TERMS}"
         )

@@ -10,7 +10,7 @@ import numpy as np
 import polars as pl
 
 from polars_bayes import _native
-from polars_bayes._base.columns import column, label
+from polars_bayes._base.columns import IntoColumn, column, label
 from polars_bayes._base.plugin import Input
 from polars_bayes._data.sources import Source
 from polars_bayes._data.streams import Stream
@@ -93,7 +93,8 @@ def refuse_rows(
         if source.schema[name].is_float():
             test = column(name).is_nan() if name == se else _is_undefined(column(name))
             suspects[labels.get(name, f"column '{name}'")] = test
-    computed = {specification.formula.response.spelling(): [design.response]}
+    computed: dict[str, list[IntoColumn | None]] = {}
+    computed[specification.formula.response.spelling()] = [design.response]
     computed["the offset"] = [design.offset]
     for variable in design.variables.values():
         if isinstance(variable, Numeric):

@@ -1,22 +1,13 @@
-"""A linear model's fit as the model and the table of a saved file, and back."""
+"""A linear model's statistics as the table of a saved file, and back."""
 
 from __future__ import annotations
-
-import os
-from typing import Any
 
 import numpy as np
 import polars as pl
 
 from polars_bayes import _keys, _native
-from polars_bayes._design.footprint import Footprint
-from polars_bayes._design.options import Options
 from polars_bayes._design.specification import Specification
 from polars_bayes._statistics.groups import Groups
-from polars_bayes.formula.record import from_record, to_record
-from polars_bayes.priors.base import Prior
-from polars_bayes.priors.record import prior_from_record, prior_to_record
-from polars_bayes.results.files import read_fit, write_fit
 
 # The table's columns, after the keys.
 _N = "n"
@@ -26,38 +17,12 @@ _TRIANGLE = "(factor)"
 _LOW = "(factor low)"
 
 
-def save(
-    specification: Specification, prior: Prior, groups: Groups, path: str | os.PathLike[str]
-) -> None:
-    options = specification.options.given()
-    for name, value in options.items():
-        if not isinstance(value, str):
-            raise ValueError(
-                f"a fit with an expression for {name} cannot be saved, because expressions have no "
-                f"lasting format; add it as a column and pass the column's name"
-            )
-    model = {
-        **to_record(specification.formula, specification.coding),
-        "terms": specification.terms,
-        "by": specification.by,
-        "options": options,
-        "prior": prior_to_record(prior),
-        "learned": specification.learned,
-        "footprint": groups.footprint.to_record(),
-    }
-    write_fit(path, model, _table(specification, groups))
-
-
-def load(path: str | os.PathLike[str]) -> tuple[Specification, Prior, Groups]:
-    return read_fit(path, _rebuilt)
-
-
 def _triangle_size(terms: int) -> int:
     """The values in a packed triangle with a column for each term and one for the response."""
     return (terms + 1) * (terms + 2) // 2
 
 
-def _table(specification: Specification, groups: Groups) -> pl.DataFrame:
+def to_table(specification: Specification, groups: Groups) -> pl.DataFrame:
     parts = groups.stats.parts()
     width = len(specification.terms)
     size = _triangle_size(width)
@@ -75,13 +40,8 @@ def _table(specification: Specification, groups: Groups) -> pl.DataFrame:
     return _keys.with_keys(groups.keys, specification.by, table.to_dict())
 
 
-def _rebuilt(model: dict[str, Any], table: pl.DataFrame) -> tuple[Specification, Prior, Groups]:
-    prior = prior_from_record(model["prior"])
-    formula, coding = from_record(model)
-    by = tuple(model["by"])
-    specification = Specification(
-        formula, coding, tuple(model["terms"]), model["learned"], by, Options(**model["options"])
-    )
+def from_table(specification: Specification, table: pl.DataFrame) -> Groups:
+    by, formula = specification.by, specification.formula
     width = len(specification.terms)
     size = _triangle_size(width)
 
@@ -99,5 +59,4 @@ def _rebuilt(model: dict[str, Any], table: pl.DataFrame) -> tuple[Specification,
     stats = _native.Stats.from_parts(parts, terms=width, intercept=formula.intercept)
     if not by and stats.groups != 1:
         raise ValueError("a fit with no keys has one row")
-    footprint = Footprint.from_record(model["footprint"])
-    return specification, prior, Groups(_keys.keys_of(table, by), stats, footprint)
+    return Groups(_keys.keys_of(table, by), stats)
