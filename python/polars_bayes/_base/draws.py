@@ -8,6 +8,7 @@ import os
 from typing import SupportsIndex, TypeAlias
 
 import numpy as np
+import polars as pl
 
 from polars_bayes import _native
 
@@ -49,3 +50,8 @@ def seed_value(seed: Seed) -> int:
     if not 0 <= value < 1 << 64:
         raise ValueError(f"seed must be from 0 to 2**64 - 1, got {seed!r}")
     return value
+
+
+def draw_index(draws: int, groups: int) -> pl.Series:
+    """The column `draw` of `sample(index=True)`, which counts from zero in each group."""
+    return pl.Series("draw", np.tile(np.arange(draws, dtype=np.int64), groups))
