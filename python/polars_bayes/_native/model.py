@@ -74,6 +74,10 @@ class Model(abc.ABC):
         """`n, mean, sd, lower, upper` of each coefficient."""
         return table_of(self._core.summary(level))
 
+    def term_posterior(self, term: int, level: float) -> pl.Series:
+        """One coefficient as a posterior column, with a row for each group."""
+        return pl.DataFrame(self._core.term_posterior(term, level)).to_struct("posterior")
+
     def dispersion(self, level: float) -> Table:
         """`mean, sd, lower, upper` of the noise variance."""
         return table_of(self._core.dispersion(level))

@@ -49,6 +49,7 @@ mod _core {
         super::decisions::register(module)?;
         super::glm::register(module)?;
         super::grouped::register(module)?;
+        super::linear::register(module)?;
         super::multilevel::register(module)
     }
 }

@@ -121,6 +121,11 @@ impl Model {
         self.table(py, |model| model.summary(level))
     }
 
+    /// The fields of a posterior column.
+    fn term_posterior(&self, py: Python, term: usize, level: f64) -> PyResult<Vec<PySeries>> {
+        self.table(py, |model| model.term_posterior(term, level))
+    }
+
     fn dispersion(&self, py: Python, level: f64) -> PyResult<Vec<PySeries>> {
         self.table(py, |model| model.dispersion(level))
     }

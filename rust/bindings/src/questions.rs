@@ -17,6 +17,7 @@ pub trait Questions: Send + Sync {
     fn statuses(&self) -> Result<Vec<Status>>;
     fn inestimable_terms(&self) -> Result<Vec<usize>>;
     fn summary(&self, level: f64) -> Result<Table>;
+    fn term_posterior(&self, term: usize, level: f64) -> Result<Table>;
     fn dispersion(&self, level: f64) -> Result<Table>;
     fn criteria(&self) -> Result<Table>;
     fn covariance(&self) -> Result<Vec<f64>>;
@@ -47,6 +48,10 @@ impl<S: Solved> Questions for S {
 
     fn summary(&self, level: f64) -> Result<Table> {
         Ok(answers::summary(&self.core()?, level)?)
+    }
+
+    fn term_posterior(&self, term: usize, level: f64) -> Result<Table> {
+        Ok(answers::decisions::term_posterior(&self.core()?, term, level)?)
     }
 
     fn dispersion(&self, level: f64) -> Result<Table> {

@@ -8,6 +8,7 @@ mod draws;
 mod new_rows;
 mod predict;
 mod query;
+pub mod scoring;
 mod simulate;
 mod sparse_forms;
 mod summary;

@@ -7,7 +7,7 @@ use super::Forms;
 use crate::numeric::length;
 
 /// One direction for each collinear term.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct Aliases {
     /// The nonzero entries of each direction in turn, by term; the first term is taken at the
     /// origin of the data. Each is scaled as the loadings of a latent variable would be, had the data

@@ -8,6 +8,7 @@ mod aliases;
 mod column;
 mod forms;
 mod law;
+mod leaving_out;
 mod solution;
 mod status;
 
@@ -15,6 +16,7 @@ pub use aliases::Aliases;
 pub use column::{ColumnKind, MaybeMarginal, OneParameter, PosteriorColumn};
 pub use forms::Forms;
 pub use law::{FormMarginal, LatentSampler, Law};
+pub use leaving_out::{FittedRow, LeavesRowsOut, RowRemover};
 pub use solution::Solution;
 pub use status::Status;
 

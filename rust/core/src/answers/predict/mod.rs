@@ -60,19 +60,19 @@ impl UnitSummary {
     }
 }
 
-struct SolvedGroup<L> {
-    solution: Solution<L>,
+pub(super) struct SolvedGroup<L> {
+    pub solution: Solution<L>,
     /// Present if intervals are wanted, and can be had that way.
     unit: Option<UnitSummary>,
 }
 
 /// Every group's posterior, kept because rows come in any order.
-struct Solved<L> {
-    groups: Vec<SolvedGroup<L>>,
-    forms: Vec<f64>,
+pub(super) struct Solved<L> {
+    pub groups: Vec<SolvedGroup<L>>,
+    pub forms: Vec<f64>,
 }
 
-fn solve_all<M: Model>(
+pub(super) fn solve_all<M: Model>(
     model: &M,
     interval: Option<[Probability; 2]>,
     is_noisy: bool,

@@ -4,11 +4,12 @@
 //! variables are then independent Normals, and what remains is an integral over u = log(sigma² / unit), which the
 //! trapezoid rule does to rounding error. The density of u may have several modes.
 
+use super::leaving_out::LEAST_SHARE;
 use super::prior::Gaussian;
 use crate::dist::{Component, Mixture, Normal};
 use crate::numeric::grid::{Grid, NEGLIGIBLE};
 use crate::numeric::{dot, svd};
-use crate::posterior::{Forms, Status};
+use crate::posterior::{FittedRow, Forms, Status};
 
 /// What the data say about one latent variable, whose prior is standard Normal.
 #[derive(Clone, Copy)]
@@ -243,6 +244,48 @@ impl IndependentPosterior {
         let has_moments = extra == 0.0 || self.shape > 0.5;
         let sd = (within + between + noise).sqrt();
         Mixture { components, mean: has_moments.then_some(mean), sd: has_moments.then_some(sd) }
+    }
+
+    /// Writes the prediction of `row` from the others at each node, with the weight that the node
+    /// has without it. It is false if these nodes do not cover that posterior.
+    pub fn reweight_without(&self, row: &FittedRow, components: &mut Vec<Component>) -> bool {
+        let weight = row.count * row.precision;
+        components.clear();
+        for node in &self.nodes {
+            let (centre, spread) = self.given(row.form, node.variance);
+            let variance = self.unit * node.variance;
+            let leverage = weight * spread / variance;
+            let left = 1.0 - leverage;
+            if left < LEAST_SHARE {
+                return false;
+            }
+            let residual = (row.response - centre) / left;
+            let misfit = weight * left * residual * residual / variance;
+            let sd = (spread / left + variance / row.precision).sqrt();
+            // The weight is divided by the row's likelihood given the others, and is a log for now.
+            let log = node.weight.ln() + 0.5 * (row.count * node.u - left.ln() + misfit);
+            let normal = Normal { mean: centre - leverage * residual, sd };
+            components.push(Component { weight: log, normal });
+        }
+        let largest = components.iter().map(|part| part.weight).fold(f64::MIN, f64::max);
+        components.iter_mut().for_each(|part| part.weight = (part.weight - largest).exp());
+        let total: f64 = components.iter().map(|part| part.weight).sum();
+        components.iter_mut().for_each(|part| part.weight /= total);
+
+        let is_outermost = |index: usize| {
+            let is_next = |other: Option<&Node>| {
+                other.is_some_and(|other| (other.u - self.nodes[index].u).abs() < 1.5 * self.step)
+            };
+            !is_next(self.nodes.get(index + 1)) || !is_next(self.nodes.get(index.wrapping_sub(1)))
+        };
+        (0..components.len()).all(|index| components[index].weight < 1e-10 || !is_outermost(index))
+    }
+
+    /// The mixture of the `components` that [`Self::reweight_without`] wrote, with no sd.
+    pub fn mixture_without<'a>(&self, row: &FittedRow, components: &'a [Component]) -> Mixture<'a> {
+        let mean = components.iter().map(|part| part.weight * part.normal.mean).sum();
+        let has_mean = self.shape - 0.5 * row.count > 0.5;
+        Mixture { components, mean: has_mean.then_some(mean), sd: None }
     }
 
     /// As [`Law::centre_and_leverage`](crate::posterior::Law::centre_and_leverage).

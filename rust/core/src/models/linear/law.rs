@@ -1,5 +1,7 @@
 //! The posterior of the noise, which also sets the distribution of the latent variables.
 
+use std::sync::Arc;
+
 use super::independent::IndependentPosterior;
 use super::independent_noise::Envelope;
 use crate::columns::Missing;
@@ -13,6 +15,7 @@ use crate::posterior::{FormMarginal, Forms, LatentSampler, Law};
 use crate::runtime::random::{self, Rng};
 
 /// The posterior of sigma², and of the latent variables given it.
+#[derive(Clone)]
 pub enum Noise {
     /// They are standard Normal.
     Known { sigma: f64 },
@@ -21,12 +24,13 @@ pub enum Noise {
     /// They are Normal with variance sigma².
     Conjugate(InverseGamma),
     /// They are Normal, each with a mean and variance that depend on sigma².
-    Independent(Box<IndependentPosterior>),
+    Independent(Arc<IndependentPosterior>),
     /// The fit is exact, so sigma² has no proper posterior.
     Improper,
 }
 
 /// The posterior of a group that has its own noise.
+#[derive(Clone)]
 pub struct OwnNoise {
     /// That of the latent variables.
     pub df: f64,
@@ -59,6 +63,7 @@ impl OwnNoise {
 }
 
 /// One group's [`Law`] under the linear model.
+#[derive(Clone)]
 pub struct LinearLaw {
     pub(super) noise: Noise,
     pub(super) residual_variance: f64,

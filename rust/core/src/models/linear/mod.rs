@@ -5,28 +5,36 @@ mod g_prior;
 mod independent;
 mod independent_noise;
 mod law;
+mod leaving_out;
+mod memo;
 mod own_noise;
 mod prior;
 mod solver;
+mod spline;
 mod varying_prior;
 
 pub use g_prior::{GPrior, GPriorSettings, Strength};
 pub use law::LinearLaw;
+pub use memo::Memo;
 pub use prior::{Gaussian, Prior, PriorKind, PriorValues};
+pub use spline::PiecewiseCubic;
 pub use varying_prior::{VaryingValue, summaries_under_varying_prior};
 
 use crate::design::Layout;
-use crate::posterior::{Detail, Likelihood, Model, Solver};
+use crate::posterior::{Detail, LeavesRowsOut, Likelihood, Model, RowRemover, Solver};
 use crate::runtime::random::{self, Rng};
 use crate::stats::Stats;
 use crate::{Error, Result};
+use leaving_out::Remover;
 use solver::LinearSolver;
 
-/// A posterior for each group. None is stored: solving one costs about as much as fetching it.
+/// A posterior for each group. Solving one usually costs about as much as fetching it, so none is
+/// stored without a [`Memo`].
 #[derive(Clone, Copy)]
 pub struct LinearModel<'a> {
     stats: &'a Stats,
     prior: &'a Prior,
+    memo: Option<&'a Memo>,
 }
 
 impl<'a> LinearModel<'a> {
@@ -35,7 +43,18 @@ impl<'a> LinearModel<'a> {
         if prior.terms().is_some_and(|terms| terms != stats.layout().terms) {
             return Err(Error::Size("the prior and the model differ in their number of terms"));
         }
-        Ok(Self { stats, prior })
+        Ok(Self { stats, prior, memo: None })
+    }
+
+    /// The `memo` must have been made for these groups and this prior.
+    pub fn with_memo(self, memo: Option<&'a Memo>) -> Self {
+        Self { memo, ..self }
+    }
+}
+
+impl LeavesRowsOut for LinearModel<'_> {
+    fn remover(&self) -> impl RowRemover<LinearLaw> {
+        Remover::new(self.stats, LinearSolver::new(self.stats, self.prior, None, Detail::Forms))
     }
 }
 
@@ -77,7 +96,7 @@ impl Model for LinearModel<'_> {
     }
 
     fn solver(&self, detail: Detail) -> impl Solver<Law = LinearLaw> {
-        LinearSolver::new(self.stats, self.prior, detail)
+        LinearSolver::new(self.stats, self.prior, self.memo, detail)
     }
 }
 

@@ -1,8 +1,11 @@
 //! The update: the prior's imaginary rows join the data's, and back-substitution does the rest.
 
+use std::sync::Arc;
+
 use super::criteria::CriteriaScratch;
 use super::independent::IndependentPosterior;
 use super::law::{LinearLaw, Noise};
+use super::memo::{Kept, Memo};
 use super::prior::{Gaussian, Prior};
 use crate::columns::Missing;
 use crate::design::Layout;
@@ -44,6 +47,9 @@ pub struct LinearSolver<'a> {
     precise: Workspace<DoubleDouble>,
     /// Made when criteria are first asked for.
     criteria_scratch: Option<Box<CriteriaScratch>>,
+    memo: Option<&'a Memo>,
+    /// That of the group last solved, if it came from the memo.
+    kept_log_precision: Option<f64>,
 }
 
 /// The part of a solver that both precisions share.
@@ -63,7 +69,10 @@ impl Solver for LinearSolver<'_> {
 
     #[inline(always)]
     fn solve(&mut self, p: usize, group: usize) -> Posterior {
-        self.solve_group(p, self.stats.group(group))
+        match self.memo {
+            None => self.solve_group(p, self.stats.group(group)),
+            Some(memo) => self.recalled(memo, group),
+        }
     }
 
     #[inline(always)]
@@ -73,8 +82,8 @@ impl Solver for LinearSolver<'_> {
 
     #[inline(always)]
     fn criteria(&mut self, p: usize, group: usize) -> Result<Criteria, Missing> {
+        let posterior = self.solve(p, group);
         let group = self.stats.group(group);
-        let posterior = self.solve_group(p, group);
         if let Some(missing) = posterior.missing_noise() {
             return Err(missing);
         }
@@ -86,10 +95,12 @@ impl Solver for LinearSolver<'_> {
 }
 
 impl<'a> LinearSolver<'a> {
-    pub fn new(stats: &'a Stats, prior: &'a Prior, detail: Detail) -> Self {
+    pub fn new(stats: &'a Stats, prior: &'a Prior, memo: Option<&'a Memo>, detail: Detail) -> Self {
         let layout = stats.layout();
         let m = layout.width();
         let needs_forms = match detail {
+            // What is kept must serve any later question.
+            _ if memo.is_some() => true,
             Detail::Forms => true,
             Detail::Noise => false,
             Detail::Criteria => !matches!(prior, Prior::Flat),
@@ -102,6 +113,8 @@ impl<'a> LinearSolver<'a> {
             fast: Workspace::new(m),
             precise: Workspace::new(m),
             criteria_scratch: None,
+            memo,
+            kept_log_precision: None,
         }
     }
 
@@ -115,6 +128,38 @@ impl<'a> LinearSolver<'a> {
             None if p < WIDE => self.update.run(p, group, &mut self.fast),
             _ => self.solve_with_simd(group),
         }
+    }
+
+    /// The posterior of statistics that are not among the model's own.
+    #[inline(never)]
+    pub fn solve_other(&mut self, group: Group) -> Posterior {
+        self.kept_log_precision = None;
+        self.solve_group(self.update.layout.terms, group)
+    }
+
+    #[inline(never)]
+    fn recalled(&mut self, memo: &Memo, index: usize) -> Posterior {
+        let copy = |own: &Posterior| Posterior {
+            status: own.status,
+            law: own.law.clone(),
+            aliases: own.aliases.clone(),
+        };
+        if let Some(kept) = memo.place(index).get() {
+            self.update.forms.copy_from_slice(&kept.forms);
+            self.kept_log_precision = Some(kept.log_precision);
+            return copy(&kept.posterior);
+        }
+        let group = self.stats.group(index);
+        let posterior = self.solve_other(group);
+        // Work that was interrupted has left anything behind.
+        if !cancel::is_requested_at_width(self.update.layout.terms) {
+            memo.place(index).get_or_init(|| Kept {
+                posterior: copy(&posterior),
+                forms: self.update.forms.clone(),
+                log_precision: self.log_precision(group),
+            });
+        }
+        posterior
     }
 
     #[inline(never)]
@@ -132,10 +177,10 @@ impl<'a> LinearSolver<'a> {
     /// The log determinant of the posterior precision of `group`, the one last solved.
     pub fn log_precision(&self, group: Group) -> f64 {
         let p = self.update.layout.terms;
-        match group.low {
+        self.kept_log_precision.unwrap_or_else(|| match group.low {
             None => triangle::log_determinant(p + 1, &self.fast.triangle, p),
             Some(_) => triangle::log_determinant(p + 1, &self.precise.triangle, p),
-        }
+        })
     }
 }
 
@@ -265,7 +310,7 @@ impl Update<'_> {
                 match posterior {
                     Ok(posterior) => {
                         let residual_variance = 1.0 / posterior.expect(|variance| 1.0 / variance);
-                        solved(Noise::Independent(Box::new(posterior)), residual_variance)
+                        solved(Noise::Independent(Arc::new(posterior)), residual_variance)
                     }
                     Err(status) => failed(status),
                 }
