@@ -95,6 +95,8 @@ def _require_same_levels(key: str, ours: Levels, theirs: Levels) -> None:
 def _is_same_basis(kind: str, ours: Any, theirs: Any) -> bool:
     if kind == "statistics":
         return math.isclose(ours, theirs, rel_tol=1e-15)
+    if kind == "quantiles":
+        return bool(ours == theirs)
     if kind == "scales":
         (mean, sd), (other_mean, other_sd) = ours, theirs
         is_centred_alike = math.isclose(mean, other_mean, rel_tol=1e-15, abs_tol=_ROUNDING * sd)

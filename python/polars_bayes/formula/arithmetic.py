@@ -120,7 +120,7 @@ class Arithmetic:
                 return self.as_numeric(node.children[0])
             case "cbind":
                 raise self.reader.error(node, "cbind() can only be the whole left side")
-        own_terms = (*FACTOR_FUNCTIONS, "offset", "poly")
+        own_terms = (*FACTOR_FUNCTIONS, "offset", "poly", "bs", "ns")
         if name in own_terms:
             raise self.reader.error(node, f"{name}() can only be a term of its own")
         known = ", ".join([*_FUNCTIONS, *STATISTICS, "as.numeric", "center", "scale", *own_terms])

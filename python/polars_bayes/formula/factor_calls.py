@@ -8,7 +8,7 @@ import polars as pl
 
 from polars_bayes.formula.algebra import MAX_TERMS
 from polars_bayes.formula.levels import Level, Levels, conformed, positions
-from polars_bayes.formula.syntax import BOOLEANS, FormulaError, Node, bind, operand
+from polars_bayes.formula.syntax import BOOLEANS, FormulaError, Node, bind, is_number, operand
 
 _PARAMETERS = {
     "C": ("x", "contrast", "levels", "base", "ref"),
@@ -67,7 +67,7 @@ class FactorCall:
             return node.text
         if node.kind == "name" and node.text in BOOLEANS:
             return BOOLEANS[node.text]
-        if not _is_number(node):
+        if not is_number(node):
             raise self.error(node, "expected a number, or text in quotes")
         text = node.spelling()
         return int(text) if text.lstrip("+-").isdigit() and len(text) < 38 else float(text)
@@ -79,7 +79,7 @@ class FactorCall:
             if (choice := given.get("contrast")) is not None:
                 levels = self.contrasted(levels, choice)
             if (choice := given.get("ref")) is not None:
-                if call.text == "relevel" and _is_number(choice):
+                if call.text == "relevel" and is_number(choice):
                     raise self.ambiguous(levels, choice)
                 levels = (
                     self.contrasted(levels, choice)
@@ -145,11 +145,6 @@ class FactorCall:
             f'a bare number is ambiguous in relevel(): write ref="{number}" for the level named '
             f'{number}, or ref="{other}" for the level in position {number}, which is what R means',
         )
-
-
-def _is_number(node: Node) -> bool:
-    is_signed = node.kind == "sign" and node.text != "!"
-    return (node.children[0] if is_signed else node).kind == "number"
 
 
 def _is_list(node: Node) -> bool:

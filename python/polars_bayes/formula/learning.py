@@ -22,6 +22,7 @@ from polars_bayes.formula.numbers_as_text import (
     refusal,
     some_texts,
 )
+from polars_bayes.formula.quantiles import quantiles
 from polars_bayes.formula.syntax import FormulaError, quoted
 
 _FACTOR_DTYPES = (pl.String, pl.Categorical, pl.Enum, pl.Boolean)
@@ -96,6 +97,9 @@ class Guessed(_FromSchema):
     def polynomials(self, key: str, values: pl.Expr, degree: int) -> list[list[float]]:
         return [[1.0, 0.0]] * degree
 
+    def quantiles(self, key: str, values: pl.Expr, inner: int) -> None:
+        self.is_needed = True
+
 
 @dataclass
 class Learner(_FromSchema):
@@ -128,6 +132,10 @@ class Learner(_FromSchema):
     def polynomials(self, key: str, values: pl.Expr, degree: int) -> list[list[float]]:
         self.keep("polynomials", key, lambda: self.observations(key, values).polynomials(degree))
         return super().polynomials(key, values, degree)
+
+    def quantiles(self, key: str, values: pl.Expr, inner: int) -> list[float] | None:
+        self.keep("quantiles", key, lambda: quantiles(self.observations(key, values), inner))
+        return super().quantiles(key, values, inner)
 
     def levels(self, call: FactorCall, values: pl.Expr, dtype: pl.DataType) -> Levels:
         def learn() -> dict[str, Any]:

@@ -16,7 +16,7 @@ from polars_bayes.formula.syntax import FormulaError
 Learned: TypeAlias = dict[str, dict[str, Any]]
 
 #: The kinds that are computed from every row, and that a later row therefore cannot confirm.
-BASES = ("statistics", "scales", "polynomials")
+BASES = ("statistics", "scales", "polynomials", "quantiles")
 
 #: The precision of a comparison that is made in Float64, whatever its columns are.
 UNROUNDED = "unrounded"
@@ -35,6 +35,7 @@ class Memory(Protocol):
     def statistic(self, key: str, name: str, values: pl.Expr) -> float: ...
     def scale(self, key: str, values: pl.Expr, *, centred: bool) -> list[float]: ...
     def polynomials(self, key: str, values: pl.Expr, degree: int) -> list[list[float]]: ...
+    def quantiles(self, key: str, values: pl.Expr, inner: int) -> list[float] | None: ...
 
 
 @dataclass
@@ -82,3 +83,7 @@ class Remembered:
 
     def polynomials(self, key: str, values: pl.Expr, degree: int) -> list[list[float]]:
         return list(self.recall("polynomials", key))
+
+    def quantiles(self, key: str, values: pl.Expr, inner: int) -> list[float] | None:
+        """The least value, so many evenly spaced `inner` quantiles, and the greatest."""
+        return list(self.recall("quantiles", key))

@@ -38,11 +38,12 @@ def horner(coefficients: Sequence[float], x: pl.Expr) -> pl.Expr:
     return functools.reduce(lambda total, next_: total * x + next_, rest, pl.lit(first, pl.Float64))
 
 
-class _Extent(NamedTuple):
+class Extent(NamedTuple):
     low: float
     high: float
     centre: float
     rows: int
+    n: float
     largest_count: float
 
 
@@ -64,7 +65,8 @@ class Observations:
     values: pl.Expr
     counts: pl.Expr | None
 
-    def _run(self, query: Query) -> pl.DataFrame:
+    def run(self, query: Query) -> pl.DataFrame:
+        """`query` of each partition's columns `x` and, if there are counts, `count`."""
         columns = {"x": self.values} | ({} if self.counts is None else {"count": self.counts})
         is_kept = pl.all_horizontal(self.usable, *(own.is_finite() for own in columns.values()))
         return self.scan(lambda frame: query(frame.filter(is_kept).select(**columns)))
@@ -73,7 +75,7 @@ class Observations:
         return term if self.counts is None else term * _COUNT
 
     @functools.cached_property
-    def _extent(self) -> _Extent:
+    def extent(self) -> Extent:
         aggregates = {
             "low": _X.min(),
             "high": _X.max(),
@@ -82,7 +84,7 @@ class Observations:
             "n": pl.len().cast(pl.Float64) if self.counts is None else _COUNT.sum(),
             "count": pl.lit(1.0) if self.counts is None else _COUNT.abs().max(),
         }
-        parts = self._run(lambda frame: frame.select(**aggregates))
+        parts = self.run(lambda frame: frame.select(**aggregates))
         smallest = parts.min().row(0, named=True)
         largest = parts.max().row(0, named=True)
         sums = parts.sum().row(0, named=True)
@@ -94,7 +96,7 @@ class Observations:
             raise ValueError(f"{self.key} needs values whose squares are finite")
         steps = round((mean - low) / (high - low) * _CENTRES) if low < high else 0
         centre = low + (high - low) * steps / _CENTRES
-        return _Extent(low, high, centre, sums["rows"], largest["count"])
+        return Extent(low, high, centre, sums["rows"], sums["n"], largest["count"])
 
     def _sums(self, terms: Sequence[tuple[pl.Expr, float]]) -> list[Fraction]:
         """The sum of each term over the rows, given a bound on its size."""
@@ -105,12 +107,12 @@ class Observations:
             whole = (term * (1 / unit)).cast(pl.Int64, wrap_numerical=True)
             columns.append(whole.cast(pl.Int128).sum().alias(str(index)))
             units.append(Fraction(unit))
-        parts = self._run(lambda frame: frame.select(columns))
+        parts = self.run(lambda frame: frame.select(columns))
         return [sum(part) * unit for part, unit in zip(parts.iter_columns(), units, strict=True)]
 
     @functools.cached_property
     def moments(self) -> Moments:
-        low, high, centre, rows, largest_count = self._extent
+        low, high, centre, rows, _, largest_count = self.extent
         deviation, width = _X - centre, high - low
         sums = [
             (self._counted(deviation), width * largest_count),
@@ -124,7 +126,7 @@ class Observations:
 
     def statistic(self, name: str) -> float:
         if name in ("min", "max"):
-            return self._extent.low if name == "min" else self._extent.high
+            return self.extent.low if name == "min" else self.extent.high
         if name == "median":
             return self._median()
         n, mean, squares = self.moments
@@ -137,7 +139,7 @@ class Observations:
 
     def _median(self) -> float:
         count = pl.len().cast(pl.Float64) if self.counts is None else _COUNT.sum()
-        tally = self._run(lambda frame: frame.group_by("x").agg(count=count)).sort("x", "count")
+        tally = self.run(lambda frame: frame.group_by("x").agg(count=count)).sort("x", "count")
         if tally.is_empty():
             raise ValueError(f"{self.key} has no usable rows to be learned from")
         passed = np.cumsum(tally["count"].to_numpy())
@@ -176,7 +178,7 @@ class Observations:
     def _norm_and_moment(self, polynomial: list[float], *, has_moment: bool) -> tuple[float, float]:
         """The sums of p(z)² and, if it is wanted, of z p(z)², over the standardised values z."""
         mean, sd = self.scale(centred=True)
-        extent = self._extent
+        extent = self.extent
         z = (_X - mean) / sd
         low, high = (extent.low - mean) / sd, (extent.high - mean) / sd
         square = self._counted(horner(polynomial, z) ** 2)
@@ -190,6 +192,6 @@ class Observations:
         norm, *moment = sums(bound)
         if norm < bound * extent.rows / 2**_SPARE_BITS:
             # The polynomial is large only where there are few rows or none, as beside an outlier.
-            peaks = self._run(lambda frame: frame.select(square.abs().max()))
+            peaks = self.run(lambda frame: frame.select(square.abs().max()))
             norm, *moment = sums(2 * peaks.max().item())
         return float(norm), float(sum(moment))

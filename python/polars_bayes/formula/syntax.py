@@ -218,3 +218,9 @@ def operand(text: str, call: Node) -> Node:
     if not call.children or call.children[0].kind == "keyword":
         raise FormulaError.at(text, call.position, f"{call.text}() must start with a column")
     return call.children[0]
+
+
+def is_number(node: Node) -> bool:
+    """Whether it is a number, with or without a sign."""
+    is_signed = node.kind == "sign" and node.text != "!"
+    return (node.children[0] if is_signed else node).kind == "number"

@@ -17,6 +17,7 @@ from polars_bayes.formula.factors import Factor
 from polars_bayes.formula.memory import Memory
 from polars_bayes.formula.moments import horner
 from polars_bayes.formula.numbers_as_text import require_numbers
+from polars_bayes.formula.spline_calls import SPLINE_FUNCTIONS, SplineCall
 from polars_bayes.formula.syntax import Node
 
 MAX_DEGREE = 15
@@ -31,7 +32,7 @@ class Numeric(NamedTuple):
 
 
 class Compiler:
-    """Tells a variable's kind: a factor, a polynomial basis or one number."""
+    """Tells a variable's kind: a factor, a basis or one number."""
 
     def __init__(self, text: str, schema: Mapping[str, pl.DataType] | None, memory: Memory) -> None:
         self.memory = memory
@@ -47,9 +48,13 @@ class Compiler:
             or (logic.is_logical(node) and self.memory.is_factor(key, pl.Boolean()))
         ):
             return self.factor(FactorCall(self.reader.text, node))
-        if node.kind == "call" and node.text == "poly":
-            columns = self.polynomials(self.arithmetic.bounded(node))
-            return Numeric(key, columns, [f"[{power + 1}]" for power in range(len(columns))])
+        if node.kind == "call" and node.text in ("poly", *SPLINE_FUNCTIONS):
+            self.arithmetic.bounded(node)
+            if node.text == "poly":
+                columns = self.polynomials(node)
+            else:
+                columns = SplineCall(self.arithmetic, node).columns()
+            return Numeric(key, columns, [f"[{index + 1}]" for index in range(len(columns))])
         if node.kind == "name":
             return Numeric(key, [self.reader.column(node)])
         return Numeric(key, [self.computed(node)])
