@@ -12,6 +12,9 @@ INTERCEPT = "(Intercept)"
 #: The name of the noise sd among the draws, which no term may take.
 SIGMA = "(sigma)"
 
+#: The column that tells the responses of a `cbind` apart.
+RESPONSE = "response"
+
 
 def require_terms(names: Collection[str], terms: Collection[str], argument: str) -> None:
     for name in names:

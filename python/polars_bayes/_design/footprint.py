@@ -82,6 +82,10 @@ class Footprint(NamedTuple):
         checksums = None if ours is None or theirs is None else ours.followed_by(theirs)
         return Footprint(self.readings or later.readings, checksums)
 
+    def discounted(self) -> Footprint:
+        """The footprint once no row counts in full. The readings still tell that they are held."""
+        return self._replace(checksums=Checksums(0, 0, 0, 0, 0))
+
     def merged_with(self, other: Footprint) -> Footprint:
         if self.readings & other.readings:
             raise ValueError(

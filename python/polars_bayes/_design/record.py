@@ -25,6 +25,7 @@ def specification_to_record(specification: Specification) -> dict[str, Any]:
         "varying": specification.varying,
         "by": specification.by,
         "noise_keys": specification.noise_keys,
+        "separates_responses": specification.separates_responses,
         "options": options,
         "learned": specification.learned,
     }
@@ -45,4 +46,5 @@ def specification_from_record(record: Mapping[str, Any]) -> Specification:
         Options(**record["options"]),
         varying=varying,
         noise_keys=tuple(record["noise_keys"]),
+        separates_responses=record["separates_responses"],
     )

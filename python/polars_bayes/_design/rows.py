@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import polars as pl
 
 from polars_bayes._base.columns import IntoColumn, as_float
-from polars_bayes._design.usable import usable_rows
+from polars_bayes._design.usable import usable_for
 from polars_bayes.formula.design import Design, Varying
 from polars_bayes.formula.matrix import Nonzero
 from polars_bayes.formula.numbers_as_text import refuse_markers
@@ -59,10 +59,12 @@ class Rows:
         offset: IntoColumn | None = None,
         varying: Sequence[Varying] = (),
         doubtful: Sequence[str] = (),
+        separates_responses: bool = False,
         **sizes: Labelled | None,
     ) -> None:
         self.design = design
         self._doubtful = doubtful
+        self.separates_responses = separates_responses
         self.inputs: list[IntoColumn] = []
         self._places: dict[int | str, int] = {}
         if offset is None:
@@ -119,7 +121,11 @@ class Rows:
         terms = (term for spec in (self.spec, *self.varying) for term in spec["terms"])
         cells = [columns[index] for _, index, _ in terms if index is not None]
         if any(series.has_nulls() for series in cells):
-            usable = pl.lit(True) if options is None else usable_rows(self.design.columns, options)
+            usable = pl.lit(True)
+            if options is not None:
+                usable = usable_for(
+                    self.design, options, separates_responses=self.separates_responses
+                )
             self._refuse_unseen_levels(frame, usable)
         return columns
 

@@ -6,6 +6,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
+import polars as pl
+
 from polars_bayes._base.columns import label
 from polars_bayes._data.opening import FrameOrSource, schema_of
 from polars_bayes._design.options import ComputedOption, Options
@@ -30,6 +32,8 @@ class Specification:
     varying: tuple[Varying, ...] = ()
     noise_keys: tuple[str, ...] = ()
     """The keys of a grouping whose levels each have their own noise."""
+    separates_responses: bool = False
+    """Whether the left side is a `cbind` of responses that each have a model of their own."""
 
     @property
     def responses(self) -> tuple[str, ...]:
@@ -76,9 +80,22 @@ class Specification:
             offset=names.get("offset"),
             varying=self.varying,
             doubtful=self.doubtful,
+            separates_responses=self.separates_responses,
             **sizes,
         )
         return frame, rows, names
+
+    def mentioned(self) -> list[str]:
+        """Every name that the model might read as a column."""
+        formula = self.formula
+        others = (own for node in (formula.response, *formula.offsets) for own in node.walk())
+        names = [*formula.predictors(), *(own.text for own in others if own.kind == "name")]
+        return [*self.by, *names, *self.noise_keys, *self.options.inputs()]
+
+    def levels_of(self, column: str) -> pl.Series | None:
+        """The levels of a factor that is made of `column`, if there is one."""
+        factors = (factor for factor in self._design().factors if factor.column == column)
+        return next((factor.levels.series() for factor in factors), None)
 
     def _design(self) -> Design:
         """The design with no data at hand, which can name things but not evaluate them."""

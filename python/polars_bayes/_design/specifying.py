@@ -11,7 +11,7 @@ from polars_bayes._base.columns import as_float, require_columns
 from polars_bayes._base.messages import suggestion
 from polars_bayes._design.options import ComputedOption, Options
 from polars_bayes._design.specification import Specification
-from polars_bayes._design.usable import usable_rows
+from polars_bayes._design.usable import usable_for
 from polars_bayes.formula import Design, expand
 from polars_bayes.formula.algebra import names_on_right
 from polars_bayes.formula.columns import ColumnReader
@@ -32,6 +32,7 @@ def specify(
     noise_keys: tuple[str, ...] = (),
     takes_group_terms: bool = False,
     takes_cbind: bool = False,
+    separates_responses: bool = False,
     trusts_first_rows: bool = False,
     inherited: Learned | None = None,
     categories: Mapping[str, Sequence[Any]] | None = None,
@@ -65,7 +66,7 @@ def specify(
             learned=learned,
             categories=categories or {},
             scan=_with_options(scan, options),
-            usable=usable_rows(design.columns, names),
+            usable=usable_for(design, names, separates_responses=separates_responses),
             counts=as_float(names["counts"]) if "counts" in names else None,
             declared=levels or {},
             trusts_first_rows=trusts_first_rows,
@@ -88,6 +89,7 @@ def specify(
         doubtful,
         design.varying(),
         noise_keys,
+        separates_responses and formula.has_cbind,
     )
 
 

@@ -8,6 +8,7 @@ import polars as pl
 
 from polars_bayes import _native
 from polars_bayes._base.columns import column
+from polars_bayes.formula.design import Design
 
 #: The options in which a zero makes a row unusable.
 MULTIPLIERS = ("weights", "counts", "trials", "exposure")
@@ -28,3 +29,11 @@ def usable_rows(columns: Sequence[str], options: Mapping[str, str]) -> pl.Expr:
     if not others:
         return pl.lit(True)
     return pl.map_batches([*others, *multipliers], decide, pl.Boolean, is_elementwise=True)
+
+
+def usable_for(design: Design, options: Mapping[str, str], *, separates_responses: bool) -> pl.Expr:
+    """Whether each row is used. If responses are fitted separately, one of them is enough."""
+    if not separates_responses or len(design.responses) < 2:
+        return usable_rows(design.columns, options)
+    needs = ([*own, *design.other_columns] for own in design.response_columns)
+    return pl.any_horizontal(usable_rows(columns, options) for columns in needs)

@@ -28,6 +28,25 @@ class Batch(NamedTuple):
     frame: pl.DataFrame
     """The data's own columns, keys among them."""
 
+    def checksums(self) -> dict[str, int]:
+        """The sums that tell which rows are usable, and what their first response is."""
+        spec, columns = self.rows.spec, self.columns
+        sizes = {name: columns[spec[name][1]] for name in SIZES if spec[name]}
+        offset = [] if spec["offset"] is None else [spec["offset"]]
+        responses = spec["responses"][:1] if self.rows.separates_responses else spec["responses"]
+        places = [*responses, *design_places(spec), *offset]
+        others = [*(columns[at] for at in places), *sizes.values()]
+        multipliers = [sizes[name] for name in MULTIPLIERS if name in sizes]
+        response = columns[responses[0]]
+        if multipliers or any(series.has_nulls() for series in others):
+            response = only_where(response, _native.usable_rows(others, multipliers))
+        constant = matrix_spec(1, True, []) | {"responses": [0]}
+        inputs = [response]
+        if "counts" in sizes:
+            constant["counts"] = (spec["counts"][0], 1)
+            inputs.append(sizes["counts"])
+        return _native.Stats.of(constant, inputs, []).stats.checksums()
+
 
 @dataclass(frozen=True)
 class Gathered(Generic[Part]):
@@ -46,6 +65,8 @@ class Gatherer(abc.ABC, Generic[Part]):
     call: ClassVar[str]
     takes_group_terms: ClassVar[bool] = False
     takes_cbind: ClassVar[bool] = False
+    #: Whether each response of a `cbind` has a model, and usable rows, of its own.
+    separates_responses: ClassVar[bool] = False
 
     @abc.abstractmethod
     def of(self, specification: Specification, batch: Batch) -> Part:
@@ -65,21 +86,7 @@ class Gatherer(abc.ABC, Generic[Part]):
 
     def checksums(self, part: Part, batch: Batch) -> dict[str, int]:
         """The sums of the batch's footprint. A part that already has them can spare this pass."""
-        spec, columns = batch.rows.spec, batch.columns
-        sizes = {name: columns[spec[name][1]] for name in SIZES if spec[name]}
-        offset = [] if spec["offset"] is None else [spec["offset"]]
-        places = [*spec["responses"], *design_places(spec), *offset]
-        others = [*(columns[at] for at in places), *sizes.values()]
-        multipliers = [sizes[name] for name in MULTIPLIERS if name in sizes]
-        response = columns[spec["responses"][0]]
-        if multipliers or any(series.has_nulls() for series in others):
-            response = only_where(response, _native.usable_rows(others, multipliers))
-        constant = matrix_spec(1, True, []) | {"responses": [0]}
-        inputs = [response]
-        if "counts" in sizes:
-            constant["counts"] = (spec["counts"][0], 1)
-            inputs.append(sizes["counts"])
-        return _native.Stats.of(constant, inputs, []).stats.checksums()
+        return batch.checksums()
 
     def joined(
         self, specification: Specification, gathered: Sequence[Gathered[Part]]

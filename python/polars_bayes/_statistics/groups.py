@@ -18,22 +18,30 @@ class Groups(NamedTuple):
 
     keys: pl.DataFrame
     stats: _native.Stats
+    """Those of each response in turn for the first key, then for the second, and so on."""
     checksums: dict[str, int] | None = None
     """Those of the rows, if they were read as one batch."""
 
 
 class LinearGatherer(Gatherer[Groups]):
     call = "lmb"
+    takes_cbind = True
+    separates_responses = True
 
     def of(self, specification: Specification, batch: Batch) -> Groups:
         keys = _keys.keys_of(batch.frame, specification.by)
-        stats, first_rows = _native.Stats.of(batch.rows.spec, batch.columns, _keys.for_core(keys))
-        checksums = stats.checksums()
+        spec, core_keys = batch.rows.spec, _keys.for_core(keys)
+        found = [
+            _native.Stats.of(spec | {"responses": [place]}, batch.columns, core_keys)
+            for place in spec["responses"]
+        ]
+        each, first_rows = [own.stats for own in found], found[0].first_rows
+        checksums = each[0].checksums()
         keys = _keys.gathered(keys, first_rows) if keys.width else keys
-        if _keys.is_in_order(keys):
-            return Groups(keys, stats, checksums)
-        order = _keys.ranks(keys).first_rows
-        return Groups(_keys.gathered(keys, order), stats.take(order.cast(pl.UInt32)), checksums)
+        if not _keys.is_in_order(keys):
+            order = _keys.ranks(keys).first_rows.cast(pl.UInt32)
+            keys, each = _keys.gathered(keys, order), [stats.take(order) for stats in each]
+        return Groups(keys, _interleaved(each), checksums)
 
     def checksums(self, part: Groups, batch: Batch) -> dict[str, int]:
         assert part.checksums is not None
@@ -42,13 +50,31 @@ class LinearGatherer(Gatherer[Groups]):
     def merged(self, specification: Specification, parts: Sequence[Groups]) -> Groups:
         keys, targets = merged_keys([part.keys for part in parts], specification.by)
         count = keys.height if specification.by else 1
-        return Groups(keys, _native.Stats.regroup([part.stats for part in parts], targets, count))
+        if (responses := len(specification.responses)) > 1:
+            targets = [for_each_response(own, responses) for own in targets]
+        stats = _native.Stats.regroup([part.stats for part in parts], targets, count * responses)
+        return Groups(keys, stats)
 
     def size(self, part: Groups) -> int:
         return part.stats.groups
 
     def discounted(self, part: Groups, discount: float) -> Groups:
         return Groups(part.keys, part.stats.discounted(discount))
+
+
+def for_each_response(places: _native.Ids, responses: int) -> _native.Ids:
+    """Where the statistics of the keys at `places` are."""
+    firsts = places[:, None] * responses
+    return (firsts + np.arange(responses)).astype(np.uint32).ravel()
+
+
+def _interleaved(each: list[_native.Stats]) -> _native.Stats:
+    """The statistics of several responses, which have the same groups, as `Groups` holds them."""
+    if len(each) == 1:
+        return each[0]
+    total = len(each) * each[0].groups
+    targets = [np.arange(first, total, len(each), dtype=np.uint32) for first in range(len(each))]
+    return _native.Stats.regroup(each, targets, total)
 
 
 def merged_keys(

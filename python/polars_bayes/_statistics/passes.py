@@ -93,6 +93,7 @@ class _Request(Generic[Part]):
             noise_keys=self.noise_keys,
             takes_group_terms=self.gatherer.takes_group_terms,
             takes_cbind=self.gatherer.takes_cbind,
+            separates_responses=self.gatherer.separates_responses,
             trusts_first_rows=trusts_first_rows,
             inherited=self.inherited,
             categories=self.source.categories,

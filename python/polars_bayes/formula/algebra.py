@@ -55,6 +55,13 @@ class Formula(NamedTuple):
         nodes = self.response.children if self.has_cbind else (self.response,)
         return dict(map(_named, nodes))
 
+    def predictors(self) -> list[str]:
+        """The names in the terms, and the keys of the groupings."""
+        variables = (node for part in self.sums for term in part.terms for node in term)
+        names = [own.text for node in variables for own in node.walk() if own.kind == "name"]
+        keys = [key for term in self.group_terms for key in term.keys]
+        return list(dict.fromkeys([*names, *keys]))
+
 
 def _named(node: Node) -> tuple[str, Node]:
     if node.kind == "keyword":

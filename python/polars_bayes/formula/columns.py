@@ -63,6 +63,11 @@ class ColumnReader:
         self.columns[node.text] = None
         return node.text
 
+    def take_columns(self) -> list[str]:
+        """The columns that have been used since this was last asked."""
+        used, self.columns = self.columns, {}
+        return list(used)
+
     def key(self, node: Node) -> None:
         """Notes a column that only tells groups apart, and so may have any dtype."""
         self.dtype(node)

@@ -50,7 +50,12 @@ class Design:
         compiler = Compiler(formula.text, schema, memory)
         self.formula = formula
         responses = formula.responses.values() if has_response else ()
-        self.responses = [compiler.quantity(node) for node in responses]
+        self.responses = []
+        self.response_columns = []
+        """The data's columns that each response reads."""
+        for node in responses:
+            self.responses.append(compiler.quantity(node))
+            self.response_columns.append(compiler.reader.take_columns())
         self.offset = combined([compiler.quantity(node) for node in formula.offsets], operator.add)
         parts = formula.sums
         self.variables = _compiled(parts, compiler)
@@ -59,8 +64,11 @@ class Design:
         self.keys = list(dict.fromkeys([*positions, *other_keys]))
         for key in self.keys:
             compiler.reader.key(Node("name", key, positions.get(key, 0)))
-        self.columns = list(compiler.reader.columns)
-        """The data's columns in which a null makes a row unusable."""
+        self.other_columns = compiler.reader.take_columns()
+        self.columns = list(
+            dict.fromkeys(itertools.chain(*self.response_columns, self.other_columns))
+        )
+        """All that are read."""
 
         if coding is None:
             factors = {node for node, own in self.variables.items() if isinstance(own, Factor)}

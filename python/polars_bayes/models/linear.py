@@ -8,10 +8,12 @@ from typing import Any
 from polars_bayes import _keys
 from polars_bayes._base.arguments import IntoKeys, key_names
 from polars_bayes._base.columns import IntoColumn
+from polars_bayes._base.terms import RESPONSE
 from polars_bayes._data.opening import IntoFrame, as_source
 from polars_bayes._design.options import Options
 from polars_bayes._design.renaming import new_names, with_new_names
 from polars_bayes._design.rows import UnseenLevelError
+from polars_bayes._design.specification import Specification
 from polars_bayes._design.suitability import inherited_basis
 from polars_bayes._statistics.groups import LinearGatherer
 from polars_bayes._statistics.passes import summarised
@@ -36,7 +38,8 @@ def lmb(
     """Fits a Bayesian linear model, or one for each group of `by`.
 
     `weights` are precisions, as in R's `lm()`, and `counts` are repeats. `levels` fixes the levels
-    of some factors, baseline first, for fits that will be updated or merged.
+    of some factors, baseline first, for fits that will be updated or merged. With
+    `cbind(y1, y2)` on the left, each response is fitted on its own, and tables gain a `response`.
 
     >>> import polars as pl, polars_bayes as pb
     >>> df = pl.DataFrame({"x": [1, 2, 3, 4, 5], "y": [2.0, 4, None, 8, 10.1]})
@@ -52,6 +55,12 @@ def lmb(
     if not any(old in source.schema for old in renamed):
         prior = with_new_names(prior, renamed)
     basis = inherited_basis(prior, formula, options.given(), levels)
+
+    def check(specification: Specification) -> None:
+        native_prior(prior, specification.terms)
+        if specification.separates_responses:
+            _keys.require_no_clash(keys, [RESPONSE])
+
     try:
         specification, gathered = summarised(
             LinearGatherer(),
@@ -60,7 +69,7 @@ def lmb(
             keys,
             options,
             levels,
-            check=lambda specification: native_prior(prior, specification.terms),
+            check=check,
             inherited=basis,
         )
     except UnseenLevelError as error:

@@ -15,16 +15,21 @@ import polars as pl
 from polars_bayes import _native
 from polars_bayes._base.arguments import number, probability
 from polars_bayes._base.draws import Seed
+from polars_bayes._base.terms import require_terms
 from polars_bayes._data.opening import IntoFrame, as_source
 from polars_bayes._design.agreement import require_same_specification
+from polars_bayes._design.options import Options
 from polars_bayes._statistics.accumulation import accumulate
 from polars_bayes._statistics.gathering import Batch, Gathered, Gatherer
 from polars_bayes.priors.base import Prior
 from polars_bayes.priors.matching import sigma_column
-from polars_bayes.results import coefficients, draws
+from polars_bayes.results import coefficients, draws, scoring
+from polars_bayes.results.back_transform import MEDIAN_LEVEL, back_transformed, inverses
 from polars_bayes.results.files import write_fit
-from polars_bayes.results.new_rows import Prepared, evaluated, options_for, placed
-from polars_bayes.results.printing import describe
+from polars_bayes.results.marginal_means import marginal_means
+from polars_bayes.results.new_rows import Prepared, evaluated, options_for, placed, read_once
+from polars_bayes.results.printing import Printout, describe
+from polars_bayes.results.responses import row_table
 from polars_bayes.results.solution import Solution
 from polars_bayes.results.storage import Saved, Stored, packed
 
@@ -92,9 +97,27 @@ class BaseFit(abc.ABC):
         """`dic, pd, log_evidence`. The evidence is null under `Flat`, which is improper."""
         return self._solution.table(self._solution.model.criteria())
 
-    def sample(self, n: int = 1000, *, seed: Seed = None) -> pl.DataFrame:
-        """`n` independent draws for each group: a column per term, and `(sigma)` if unknown."""
-        return draws.sample(self._solution, n, seed)
+    def posterior(
+        self, term: str, *, group: str | None = None, level: float = 0.95
+    ) -> pl.DataFrame:
+        """One coefficient as a column `posterior`, for `quantile`, `compare` and the rest."""
+        self._require_no_group(group)
+        terms = self._solution.terms
+        if not isinstance(term, str):
+            raise TypeError(f"term must be the name of one term, got {term!r}")
+        require_terms([term], terms, "term")
+        column = self._solution.model.term_posterior(terms.index(term), probability(level))
+        return self._solution.table({"posterior": column})
+
+    def sample(
+        self, n: int = 1000, *, group: str | None = None, seed: Seed = None, index: bool = False
+    ) -> pl.DataFrame:
+        """`n` independent draws for each group: a column per term, and `(sigma)` if unknown.
+
+        `index` adds a column `draw`, which numbers them from zero in each group.
+        """
+        self._require_no_group(group)
+        return draws.sample(self._solution, n, seed, index=index)
 
     def to_xarray(self, n: int = 1000, *, chains: int = 4, seed: Seed = None) -> xarray.Dataset:
         """`chains` runs of `n` draws, with dims (chain, draw, term), for ArviZ. Needs xarray."""
@@ -107,21 +130,31 @@ class BaseFit(abc.ABC):
         level: float = 0.95,
         interval: Literal["mean", "observation"] = "mean",
         scale: Literal["response", "link"] = "response",
+        back_transform: bool = False,
     ) -> pl.DataFrame:
         """`mean, sd, lower, upper` for each row of `new`, in order, on the scale of the left side.
 
         A group never seen gets the prior's prediction. A new observation has the weight in the
         fit's weights column if `new` has one, and otherwise 1. `scale="link"` gives the linear
-        predictor, which in a linear model is the mean response.
+        predictor, which in a linear model is the mean response. For a left side such as `log(y)`,
+        `back_transform` gives `median, lower, upper` in the units of y.
         """
         if interval not in ("mean", "observation"):
             raise ValueError(f"interval must be 'mean' or 'observation', got {interval!r}")
         if scale not in ("response", "link"):
             raise ValueError(f"scale must be 'response' or 'link', got {scale!r}")
         is_noisy = interval == "observation"
+        if back_transform and scale == "link":
+            raise ValueError(
+                "back_transform gives the units of the response; leave out scale='link'"
+            )
+        undo = inverses(self._solution.specification.formula) if back_transform else None
         prepared = self._prepare(new, "new", is_noisy=is_noisy)
         columns = self._predicted(prepared, probability(level), is_noisy=is_noisy, scale=scale)
-        return pl.DataFrame(list(columns.values()))
+        if undo is not None:
+            centre = self._predicted(prepared, MEDIAN_LEVEL, is_noisy=is_noisy, scale=scale)
+            columns = back_transformed(undo, centre, columns)
+        return row_table(columns, self._solution.responses)
 
     def simulate(
         self, data: IntoFrame, n: int = 1000, *, seed: Seed = None
@@ -129,10 +162,51 @@ class BaseFit(abc.ABC):
         """An (n, rows) array of posterior predictive responses for the rows of `data`."""
         return self._prepare(data, "data", is_noisy=True).simulate(n, seed)
 
-    def residuals(self, data: IntoFrame) -> pl.Series:
-        """The response less its posterior mean, for each row of `data`."""
+    def residuals(self, data: IntoFrame) -> pl.Series | pl.DataFrame:
+        """The response less its posterior mean, for each row of `data`.
+
+        It is a Series; or for several responses, a table of `response, residual`.
+        """
         prepared = self._prepare(data, "data", is_noisy=False, has_response=True)
-        return prepared.model.residuals(prepared.rows)
+        residuals, responses = prepared.model.residuals(prepared.rows), self._solution.responses
+        return row_table({"residual": residuals}, responses) if responses else residuals
+
+    def score(self, data: IntoFrame, *, level: float = 0.95) -> pl.DataFrame:
+        """`n, rmse, coverage, log_score` of the predictions for `data`, usually a holdout.
+
+        `coverage` is that of the intervals for new observations, and `log_score` is the mean log
+        predictive density. `n` counts the rows that have a response and a prediction.
+        """
+        prepared = self._prepare(data, "data", is_noisy=True, has_response=True, has_counts=True)
+        predicted = self._predicted(prepared, probability(level), is_noisy=True, scale="response")
+        observed, log_densities = self._observed(prepared), self._log_densities(prepared)
+        return scoring.score(self._solution, prepared, observed, predicted, log_densities)
+
+    def loo(self, data: IntoFrame, *, level: float = 0.95) -> pl.DataFrame:
+        """`mean, lower, upper, log_density` of each fitted row in `data`, predicted without it.
+
+        A row with `counts` loses one of its observations. One that cannot be predicted gets nulls.
+        """
+        columns = self._left_out(self._fitted_rows(data), probability(level))
+        ordered = {name: columns[name] for name in scoring.LOO_COLUMNS}
+        return row_table(ordered, self._solution.responses)
+
+    def marginal_means(
+        self, data: IntoFrame, factor: str, *, control: object = None, level: float = 0.95
+    ) -> pl.DataFrame:
+        """`mean, sd, lower, upper` of the mean response over `data`, with `factor` at each level.
+
+        With a `control` level, they are of the difference from it.
+        """
+        level = probability(level)
+        return marginal_means(
+            self._solution,
+            read_once([self._solution.specification], data),
+            factor,
+            control,
+            lambda rows: self._prepare(rows, "data", is_noisy=False, has_counts=True),
+            lambda at, baseline: self._averaged(at, baseline, level),
+        )
 
     def contrast(
         self, weights: coefficients.Contrasts, *, level: float = 0.95, value: float = 0.0
@@ -163,7 +237,7 @@ class BaseFit(abc.ABC):
         earlier = self._gathered
         if discount < 1:
             part = gatherer.discounted(earlier.part, float(discount))
-            earlier = dataclasses.replace(earlier, part=part)
+            earlier = Gathered(part, earlier.footprint.discounted(), earlier.null_columns)
         return self._refitted(gatherer.joined(specification, [earlier, later]))
 
     def merge(self, other: Self) -> Self:
@@ -187,6 +261,12 @@ class BaseFit(abc.ABC):
         write_fit(path, *packed(self._saved()))
 
     def __repr__(self) -> str:
+        return self._printout().text()
+
+    def _repr_html_(self) -> str:
+        return self._printout().html()
+
+    def _printout(self) -> Printout:
         return describe(
             self._solution,
             self._gatherer.call,
@@ -199,13 +279,39 @@ class BaseFit(abc.ABC):
         specification, footprint = self._solution.specification, self._gathered.footprint
         return Saved(self._gatherer.call, specification, self.prior, footprint, self._stored())
 
+    def _require_no_group(self, group: str | None) -> None:
+        if group is not None:
+            raise ValueError(
+                f"group is for a multilevel fit, but this is from {self._gatherer.call}(); "
+                "leave it out"
+            )
+
     def _prepare(
-        self, data: IntoFrame, argument: str, *, is_noisy: bool, has_response: bool = False
+        self,
+        data: IntoFrame,
+        argument: str,
+        *,
+        is_noisy: bool,
+        has_response: bool = False,
+        has_counts: bool = False,
     ) -> Prepared:
-        """The way in for every question about rows."""
+        """New rows, with what a question needs of them."""
         source, specification = as_source(data, argument), self._solution.specification
-        options = options_for(specification, source, is_noisy=is_noisy, has_response=has_response)
+        options = options_for(
+            specification,
+            source,
+            is_noisy=is_noisy,
+            has_response=has_response,
+            has_counts=has_counts,
+        )
         return self._placed(evaluated(specification, source, options, has_response=has_response))
+
+    def _fitted_rows(self, data: IntoFrame) -> Prepared:
+        """Rows of the fit, read just as they were for it."""
+        specification = self._solution.specification
+        batch = evaluated(specification, as_source(data), Options._fields, has_response=True)
+        scoring.require_fitted_rows(self._gathered.footprint, batch)
+        return self._placed(batch)
 
     # What each kind of fit must supply.
 
@@ -222,7 +328,27 @@ class BaseFit(abc.ABC):
     def _restored(cls, saved: Saved) -> Self:
         """The fit that was saved."""
 
+    @abc.abstractmethod
+    def _log_densities(self, prepared: Prepared) -> pl.Series:
+        """The log posterior predictive density, or mass, of each row's response."""
+
+    @abc.abstractmethod
+    def _left_out(self, prepared: Prepared, level: float) -> _native.Table:
+        """The columns of `loo`. Of a row with a count c, min(c, 1) is left out."""
+
+    @abc.abstractmethod
+    def _averaged(self, at: Prepared, control: Prepared | None, level: float) -> _native.Table:
+        """`mean, sd, lower, upper` for each group of `at`.
+
+        They are of the mean response averaged over its rows, each as often as it counts, less the
+        same average over `control`.
+        """
+
     # What a kind of fit may change.
+
+    def _observed(self, prepared: Prepared) -> pl.Series:
+        """Each row's response, on the scale on which a new observation is predicted."""
+        return prepared.response()
 
     def _settings(self) -> Mapping[str, object]:
         """The arguments of its own on which fits must agree to be merged."""

@@ -8,7 +8,7 @@ import numpy as np
 import polars as pl
 
 from polars_bayes import _keys, _native
-from polars_bayes._base.draws import Seed, draw_count, seed_value
+from polars_bayes._base.draws import Seed, draw_count, draw_index, seed_value
 from polars_bayes._base.optional import optional_module
 from polars_bayes._base.terms import SIGMA
 from polars_bayes.results.solution import Solution
@@ -17,12 +17,17 @@ if TYPE_CHECKING:
     import xarray
 
 
-def sample(solution: Solution, n: int, seed: Seed) -> pl.DataFrame:
+def sample(solution: Solution, n: int, seed: Seed, *, index: bool = False) -> pl.DataFrame:
     names = [*solution.terms, SIGMA]
     _keys.require_no_clash(solution.by, names)
     count = draw_count(n, solution.model.groups * (len(names) + 2 * len(solution.by)))
     keys = _keys.for_streams(solution.keys)
-    return solution.table(solution.model.sample(names, count, seed_value(seed), keys), count)
+    columns = solution.model.sample(names, count, seed_value(seed), keys)
+    if index:
+        numbers = draw_index(count, solution.model.groups)
+        # A term keeps its name, and the index gives way.
+        columns = {"(draw)" if numbers.name in columns else numbers.name: numbers, **columns}
+    return solution.table(columns, count)
 
 
 def to_xarray(solution: Solution, n: int, chains: int, seed: Seed) -> xarray.Dataset:

@@ -38,9 +38,9 @@ def from_format_1(model: dict[str, Any], checksum: str, *, has_rows: bool) -> di
 
 
 def from_format_2(model: dict[str, Any]) -> dict[str, Any]:
-    """The model in format 3. Every fit was linear, with one table and no group terms."""
+    """The model in format 3. Every fit was linear, with one table and one response."""
     absent: dict[str, Any] = {"group_terms": [], "varying": [], "noise_keys": [], "tables": {}}
-    return model | absent | {"kind": "lmb", "details": {}}
+    return model | absent | {"kind": "lmb", "details": {}, "separates_responses": False}
 
 
 def _precisions(formula: Formula) -> dict[str, str]:

@@ -2,16 +2,20 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 import polars as pl
 
 from polars_bayes import _keys, _native
 from polars_bayes._base.draws import Seed, draw_count, seed_value
+from polars_bayes._data.opening import IntoFrame, as_source
 from polars_bayes._data.sources import Source
+from polars_bayes._design.options import Options
 from polars_bayes._design.specification import Specification
 from polars_bayes._statistics.gathering import Batch
+from polars_bayes.results import lookup
+from polars_bayes.results.responses import stacked_rows, with_responses
 from polars_bayes.results.solution import Solution
 
 
@@ -27,6 +31,14 @@ class Prepared(NamedTuple):
     def response(self) -> pl.Series:
         values: pl.Series = self.rows.columns[self.rows.spec["responses"][0]]
         return values.cast(pl.Float64)
+
+    def counts(self) -> _native.Floats | None:
+        """How many observations each row stands for, if not one; zero for a null."""
+        if self.rows.spec["counts"] is None:
+            return None
+        _, place = self.rows.spec["counts"]
+        counts: pl.Series = self.rows.columns[place]
+        return counts.cast(pl.Float64).fill_null(0).to_numpy()
 
     def simulate(self, n: int, seed: Seed) -> _native.Floats:
         parameters = max(self.keys.height, 1) * (self.rows.spec["width"] + 1)
@@ -46,27 +58,46 @@ def evaluated(
 
 
 def options_for(
-    specification: Specification, source: Source, *, is_noisy: bool, has_response: bool
+    specification: Specification,
+    source: Source,
+    *,
+    is_noisy: bool,
+    has_response: bool,
+    has_counts: bool,
 ) -> list[str]:
-    """Weights and trials do not change a mean, and are optional unless there is a response."""
+    """The options that a question reads. Those that new rows may lack then count as 1."""
+    needed, optional = ["offset", "exposure"], ["counts"] if has_counts else []
+    if is_noisy:
+        needed.append("sigma")
+        (needed if has_response else optional).extend(["weights", "trials"])
+    elif has_response:
+        needed.append("trials")
 
     def is_at_hand(option: str) -> bool:
-        inputs = specification.only(option).options.inputs()
-        return has_response or all(name in source.schema for name in inputs)
+        value = getattr(specification.options, option)
+        inputs = Options(**{option: value}).inputs()
+        return value is not None and all(name in source.schema for name in inputs)
 
-    sizes = ["trials", "weights"] if is_noisy else ["trials"] if has_response else []
-    given = specification.options.given()
-    kept = [option for option in sizes if option in given and is_at_hand(option)]
-    return ["offset", "exposure", *kept, *(["sigma"] if is_noisy else [])]
+    return [*needed, *filter(is_at_hand, optional)]
 
 
 def placed(solution: Solution, batch: Batch) -> Prepared:
     """Finds each row's group."""
-    model, by = solution.model, solution.by
+    model, by = solution.model, solution.specification.by
     keys = _keys.keys_of(batch.frame, by)
     groups = None
     if by:
         keys, groups = _keys.numbered(keys)
-        model = model.take(_keys.positions_in(solution.keys, keys, by))
     rows = _native.NewRows(batch.rows.spec, batch.columns, batch.frame.height, groups)
+    if responses := solution.responses:
+        keys, rows = with_responses(keys, responses), stacked_rows(rows, len(responses))
+    if by:
+        model = model.take(lookup.positions(solution, keys))
     return Prepared(rows, model, keys)
+
+
+def read_once(specifications: Iterable[Specification], data: IntoFrame) -> pl.DataFrame:
+    """Whatever columns of `data` the models may read, for a question that needs them again."""
+    source = as_source(data)
+    names = (name for own in specifications for name in own.mentioned())
+    return source.collect(name for name in names if name in source.schema)

@@ -1,8 +1,10 @@
-"""A fit as plain text. Polars' own printing is set by global options, which we leave alone."""
+"""A fit as text or HTML. Polars' own printing is set by global options, which we leave alone."""
 
 from __future__ import annotations
 
+import html
 from collections.abc import Mapping, Sequence
+from typing import NamedTuple
 
 import polars as pl
 
@@ -13,13 +15,31 @@ _MOST_GROUPS = 5
 _MOST_ROWS = 30
 
 
+class Printout(NamedTuple):
+    lines: list[str]
+    tables: dict[str, pl.DataFrame]
+    """By title. The summary has none."""
+
+    def text(self) -> str:
+        parts = list(self.lines)
+        for title, table in self.tables.items():
+            parts += [f"{title}:", _as_text(table)] if title else [_as_text(table)]
+        return "\n".join(parts)
+
+    def html(self) -> str:
+        head = "<br>".join(map(html.escape, self.lines))
+        tables = "".join(_as_html(table, title) for title, table in self.tables.items())
+        # The classes keep a notebook from reading the dollar signs in a name as mathematics.
+        return f'<div class="tex2jax_ignore mathjax_ignore"><p>{head}</p>{tables}</div>'
+
+
 def describe(
     solution: Solution,
     call: str,
     statuses: pl.Series,
     more_lines: Sequence[str],
     more_tables: Mapping[str, pl.DataFrame],
-) -> str:
+) -> Printout:
     """What was fitted by `call`, how many groups lack answers, and the first groups' summary."""
     specification, groups = solution.specification, solution.model.groups
     size = f"{round(solution.model.n):,} observations"
@@ -39,10 +59,7 @@ def describe(
         lines.append(f"baselines: {', '.join(pairs)}")
     lines += more_lines
     lines += _status_lines(statuses, is_grouped=bool(solution.by))
-    lines.append(_as_text(summary(shown, 0.95)))
-    for title, table in more_tables.items():
-        lines += [f"{title}:", _as_text(table)]
-    return "\n".join(lines)
+    return Printout(lines, {"": summary(shown, 0.95), **more_tables})
 
 
 def _status_lines(statuses: pl.Series, *, is_grouped: bool) -> list[str]:
@@ -63,17 +80,36 @@ def _cell(value: object) -> str:
     return f"{value:.6g}" if isinstance(value, float) else str(value)
 
 
+def _cells(series: pl.Series) -> list[str]:
+    """A column's name and values, with the middle of a long one left out."""
+    if len(series) <= _MOST_ROWS:
+        return [series.name, *map(_cell, series.to_list())]
+    half = _MOST_ROWS // 2
+    first, last = series.head(half).to_list(), series.tail(half).to_list()
+    return [series.name, *map(_cell, first), "...", *map(_cell, last)]
+
+
 def _as_text(table: pl.DataFrame) -> str:
-    """The table in aligned columns, with the middle of a long one left out."""
-    is_long, half = table.height > _MOST_ROWS, _MOST_ROWS // 2
-    if is_long:
-        table = pl.concat([table.head(half), table.tail(half)])
     columns = []
     for series in table:
-        cells = [series.name, *map(_cell, series.to_list())]
-        if is_long:
-            cells.insert(1 + half, "...")
+        cells = _cells(series)
         pad = str.rjust if series.dtype.is_numeric() else str.ljust
         width = max(map(len, cells))
         columns.append([pad(cell, width) for cell in cells])
     return "\n".join("  ".join(row) for row in zip(*columns, strict=True))
+
+
+def _as_html(table: pl.DataFrame, title: str) -> str:
+    sides = ["right" if dtype.is_numeric() else "left" for dtype in table.dtypes]
+
+    def row(tag: str, cells: Sequence[str]) -> str:
+        tagged = (
+            f'<{tag} style="text-align: {side}">{html.escape(cell)}</{tag}>'
+            for cell, side in zip(cells, sides, strict=True)
+        )
+        return f"<tr>{''.join(tagged)}</tr>"
+
+    names, *rows = zip(*map(_cells, table), strict=True)
+    caption = f"<caption>{html.escape(title)}</caption>" if title else ""
+    body = "".join(row("td", cells) for cells in rows)
+    return f"<table>{caption}<thead>{row('th', names)}</thead><tbody>{body}</tbody></table>"

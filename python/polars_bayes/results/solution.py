@@ -5,9 +5,11 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
+import numpy as np
 import polars as pl
 
 from polars_bayes import _keys, _native
+from polars_bayes._base.terms import RESPONSE
 from polars_bayes._design.footprint import Footprint
 from polars_bayes._design.specification import Specification
 from polars_bayes.priors.base import Prior
@@ -29,7 +31,13 @@ class Solution(NamedTuple):
 
     @property
     def by(self) -> tuple[str, ...]:
-        return self.specification.by
+        """The names of the keys, which end with that of any separate responses."""
+        return (*self.specification.by, RESPONSE) if self.responses else self.specification.by
+
+    @property
+    def responses(self) -> tuple[str, ...]:
+        """The names of the responses, if they are fitted separately."""
+        return self.specification.responses if self.specification.separates_responses else ()
 
     def table(self, columns: Mapping[str, pl.Series], repeats: int = 1) -> pl.DataFrame:
         """The keys and then `columns`, which have `repeats` rows for each group.
@@ -38,6 +46,18 @@ class Solution(NamedTuple):
         """
         named = {f"({name})" if name in self.by else name: own for name, own in columns.items()}
         return _keys.with_keys(self.keys, self.by, named, repeats)
+
+    def table_for(
+        self, keys: pl.DataFrame, columns: Mapping[str, pl.Series], repeats: int = 1
+    ) -> pl.DataFrame:
+        """The same for the groups of some new rows, whose `keys` may be in any order."""
+        table = self._replace(keys=keys).table(columns, repeats)
+        if not (by := self.specification.by):
+            return table
+        # The rows of one key, for all its responses, already stand together and in order.
+        firsts = _keys.ranks(keys[:, : len(by)]).first_rows.cast(pl.Int64).to_numpy() * repeats
+        rows = np.add.outer(firsts, np.arange(repeats * max(len(self.responses), 1)))
+        return table[pl.Series(rows.ravel())]
 
     def term_table(self, columns: Mapping[str, pl.Series], names: Sequence[str]) -> pl.DataFrame:
         """The same with a row for each of the `names`, which go in a column `term`."""

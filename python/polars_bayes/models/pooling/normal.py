@@ -39,7 +39,7 @@ def stats_of_rows(
         y = _RESPONSE
     formula = y if is_formula else f"{quoted(y)} ~ 1"
     specification, gathered = summarised(
-        LinearGatherer(), formula, source, by, options, check=_require_few
+        LinearGatherer(), formula, source, by, options, check=_require_learnable
     )
     stats = gathered.part.stats
     if spoiled := spoiled_groups(stats):
@@ -47,7 +47,9 @@ def stats_of_rows(
     return stats, specification
 
 
-def _require_few(specification: Specification) -> None:
+def _require_learnable(specification: Specification) -> None:
+    if specification.separates_responses:
+        raise ValueError("a prior is learned for one response; make a call for each")
     if (count := len(specification.terms)) > MAX_LEARNED_TERMS:
         raise ValueError(
             f"the formula has {count} terms; a prior can be learned for up to {MAX_LEARNED_TERMS}"

@@ -19,7 +19,9 @@ from polars_bayes.results.base import BaseFit
 from polars_bayes.results.files import read_fit
 from polars_bayes.results.linear import storage
 from polars_bayes.results.linear.prior_check import prior_check
-from polars_bayes.results.linear.refusals import require_posterior
+from polars_bayes.results.linear.refusals import require_posteriors
+from polars_bayes.results.new_rows import Prepared
+from polars_bayes.results.responses import row_table, with_responses
 from polars_bayes.results.solution import Solution
 from polars_bayes.results.storage import Saved, Stored, unpacked
 
@@ -40,18 +42,23 @@ class Fit(BaseFit):
     ) -> None:
         self._groups = gathered.part
         model = _native.LinearModel(self._groups.stats, native_prior(prior, specification.terms))
-        solution = Solution(specification, prior, self._groups.keys, model, gathered.footprint)
+        keys = self._groups.keys
+        if specification.separates_responses:
+            keys = with_responses(keys, specification.responses)
+        solution = Solution(specification, prior, keys, model, gathered.footprint)
         super().__init__(solution, LinearGatherer(), gathered)
         self._specification = specification
         if not specification.by:
-            require_posterior(solution, gathered.null_columns)
+            require_posteriors(solution, gathered.null_columns)
 
     def influence(self, data: IntoFrame) -> pl.DataFrame:
         """`fitted, residual, std_residual, leverage, cooks_distance` for the fitted rows."""
         # The least-squares diagnostics of the data stacked on the prior's imaginary rows.
         prepared = self._prepare(data, "data", is_noisy=True, has_response=True)
         columns = prepared.model.influence(prepared.rows)
-        return pl.DataFrame([columns[name] for name in _INFLUENCE_COLUMNS])
+        return row_table(
+            {name: columns[name] for name in _INFLUENCE_COLUMNS}, self._solution.responses
+        )
 
     def prior_check(self, level: float = 0.95) -> pl.DataFrame:
         """Whether each term's prior interval misses the one that the data give on their own."""
@@ -71,6 +78,15 @@ class Fit(BaseFit):
         groups = storage.from_table(saved.specification, saved.stored.table)
         return cls(saved.specification, saved.prior, Gathered(groups, saved.footprint))
 
+    def _log_densities(self, prepared: Prepared) -> pl.Series:
+        return _model_of(prepared).log_densities(prepared.rows)
+
+    def _left_out(self, prepared: Prepared, level: float) -> _native.Table:
+        return _model_of(prepared).left_out(prepared.rows, level)
+
+    def _averaged(self, at: Prepared, control: Prepared | None, level: float) -> _native.Table:
+        return _model_of(at).averages(at.rows, None if control is None else control.rows, level)
+
     def _statuses_to_print(self) -> pl.Series:
         stats = self._groups.stats
         if isinstance(self.prior, IndependentNormalGamma) and stats.groups > _INTEGRATED_GROUPS:
@@ -78,6 +94,11 @@ class Fit(BaseFit):
             quick = native_prior(Normal(0, 1, sigma=1), self._specification.terms)
             return _native.LinearModel(stats, quick).statuses()
         return super()._statuses_to_print()
+
+
+def _model_of(prepared: Prepared) -> _native.LinearModel:
+    assert isinstance(prepared.model, _native.LinearModel)
+    return prepared.model
 
 
 def stats_of(fit: Fit) -> _native.Stats:

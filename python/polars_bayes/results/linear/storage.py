@@ -6,8 +6,10 @@ import numpy as np
 import polars as pl
 
 from polars_bayes import _keys, _native
+from polars_bayes._base.terms import RESPONSE
 from polars_bayes._design.specification import Specification
 from polars_bayes._statistics.groups import Groups
+from polars_bayes.results.responses import with_responses
 
 # The table's columns, after the keys.
 _N = "n"
@@ -37,7 +39,10 @@ def to_table(specification: Specification, groups: Groups) -> pl.DataFrame:
         pl.all().arr.to_list(),
         pl.lit(low_parts).arr.to_list().gather(low_part_of_group),
     )
-    return _keys.with_keys(groups.keys, specification.by, table.to_dict())
+    keys, by = groups.keys, specification.by
+    if specification.separates_responses:
+        keys, by = with_responses(keys, specification.responses), (*by, RESPONSE)
+    return _keys.with_keys(keys, by, table.to_dict())
 
 
 def from_table(specification: Specification, table: pl.DataFrame) -> Groups:
@@ -57,6 +62,9 @@ def from_table(specification: Specification, table: pl.DataFrame) -> Groups:
         low_parts=matrix(table[_LOW].drop_nulls(), size).ravel(),
     )
     stats = _native.Stats.from_parts(parts, terms=width, intercept=formula.intercept)
-    if not by and stats.groups != 1:
-        raise ValueError("a fit with no keys has one row")
-    return Groups(_keys.keys_of(table, by), stats)
+    keys, responses = _keys.keys_of(table, by), len(specification.responses)
+    if responses > 1:
+        keys = keys.gather_every(responses)
+    if stats.groups != responses * (keys.height if by else 1):
+        raise ValueError("a fit has one row for each key and response")
+    return Groups(keys, stats)
