@@ -2,6 +2,8 @@
 
 mod beta;
 mod cache;
+mod cells;
+mod curve;
 mod gamma;
 mod inverse_gamma;
 mod marginal;
@@ -18,6 +20,8 @@ mod tabulated;
 pub use beta::Beta;
 pub(crate) use cache::with_few_digits;
 pub use cache::{QuantileCache, Shapes, Summary};
+pub(crate) use cells::degree_seven;
+pub(crate) use curve::{Axis, Curve, Precision, standard_normal};
 pub use gamma::Gamma;
 pub use inverse_gamma::InverseGamma;
 pub use marginal::Marginal;

@@ -99,7 +99,7 @@ impl Tabulated {
 
     /// The offset from the median at a Normal `score`, and its derivative by the score.
     #[inline(always)]
-    fn offset_at(&self, score: f64) -> (f64, f64) {
+    pub(super) fn offset_at(&self, score: f64) -> (f64, f64) {
         let place = score / STEP + MIDDLE as f64;
         let inside = place.clamp(0.0, LAST as f64);
         let knot = (inside as usize).min(LAST - 1);
@@ -107,9 +107,8 @@ impl Tabulated {
         (offset + slope * (place - inside), slope / STEP)
     }
 
-    /// The Normal score of `x`, and its derivative by `x`.
-    pub(crate) fn score_at(&self, x: f64) -> (f64, f64) {
-        let offset = x - self.median;
+    /// The Normal score at `offset` from the median, and its derivative.
+    pub(super) fn score_at(&self, offset: f64) -> (f64, f64) {
         let passed = self.offsets.iter().filter(|&&own| own <= offset).count();
         let knot = passed.saturating_sub(1);
         let beyond = offset - self.offsets[knot];
@@ -177,11 +176,11 @@ impl Distribution for Tabulated {
     }
 
     fn tails(&self, x: f64) -> Tails {
-        Normal::STANDARD.tails(self.score_at(x).0)
+        Normal::STANDARD.tails(self.score_at(x - self.median).0)
     }
 
     fn density(&self, x: f64) -> f64 {
-        let (score, slope) = self.score_at(x);
+        let (score, slope) = self.score_at(x - self.median);
         Normal::STANDARD.density(score) * slope
     }
 
