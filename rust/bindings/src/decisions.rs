@@ -1,13 +1,30 @@
 //! Questions about columns, which need no fit.
 
+use polars_bayes_core::answers::decisions::{Ranking, TopSize};
 use polars_bayes_core::answers::{self, Comparison};
 use polars_bayes_core::keys::stream_ids;
 use pyo3::prelude::*;
 
 use crate::call::detached;
 use crate::columns::{borrow, borrow_all, exported, floats};
-use crate::posterior_column::PosteriorSeries;
+use crate::posterior_column::{PosteriorSeries, kind_of};
 use crate::series::{PySeries, unwrapped};
+
+/// What `compare` is asked, as in [`Comparison`].
+#[derive(FromPyObject)]
+pub struct CompareOptions {
+    lower_is_better: bool,
+    level: f64,
+    is_relative: bool,
+    margin: Option<f64>,
+}
+
+/// A whole number of groups, or else a share of them.
+#[derive(FromPyObject)]
+pub enum Top {
+    Count(usize),
+    Share(f64),
+}
 
 /// The arms of a segment are the rows of `column` from one of the `bounds` up to the next.
 #[pyfunction]
@@ -16,9 +33,9 @@ pub fn compare(
     column: PySeries,
     bounds: Vec<usize>,
     is_control: Vec<bool>,
-    lower_is_better: bool,
-    level: f64,
+    options: CompareOptions,
 ) -> PyResult<Vec<PySeries>> {
+    let CompareOptions { lower_is_better, level, is_relative, margin } = options;
     detached(py, || {
         let arms = PosteriorSeries::new(&column.0)?.borrow()?.read(0..column.0.len())?;
         let comparison = Comparison {
@@ -27,9 +44,38 @@ pub fn compare(
             is_control: &is_control,
             lower_is_better,
             level,
+            is_relative,
+            margin,
         };
         exported(comparison.run()?)
     })
+}
+
+/// The groups of a segment are the rows of `column` from one of the `bounds` up to the next.
+#[pyfunction]
+pub fn rank(
+    py: Python,
+    column: PySeries,
+    bounds: Vec<usize>,
+    top: Top,
+    lower_is_better: bool,
+    level: f64,
+) -> PyResult<Vec<PySeries>> {
+    let top = match top {
+        Top::Count(count) => TopSize::Count(count),
+        Top::Share(share) => TopSize::Share(share),
+    };
+    detached(py, || {
+        let groups = PosteriorSeries::new(&column.0)?.borrow()?.read(0..column.0.len())?;
+        exported(Ranking { groups: &groups, bounds: &bounds, top, lower_is_better, level }.run()?)
+    })
+}
+
+/// Raises unless `column` holds posteriors.
+#[pyfunction]
+pub fn require_posteriors(column: PySeries) -> PyResult<()> {
+    kind_of(column.0.name(), column.0.dtype())?;
+    Ok(())
 }
 
 /// `draws` values for each row of a posterior column, from the stream of that row's keys.
@@ -81,5 +127,7 @@ pub fn register(module: &Bound<PyModule>) -> PyResult<()> {
     module.add_function(wrap_pyfunction!(compare, module)?)?;
     module.add_function(wrap_pyfunction!(conflict_ratios, module)?)?;
     module.add_function(wrap_pyfunction!(model_probabilities, module)?)?;
+    module.add_function(wrap_pyfunction!(rank, module)?)?;
+    module.add_function(wrap_pyfunction!(require_posteriors, module)?)?;
     module.add_function(wrap_pyfunction!(sample_column, module)?)
 }

@@ -1,51 +1,55 @@
-//! The distribution of one arm minus another.
+//! The distribution of one arm minus another, by adaptive quadrature.
 
 use super::arm::{Arm, Axis, width};
-use crate::dist::{Distribution, Marginal, Normal, Posterior, Probability, Tails};
+use crate::dist::{Distribution, Marginal, Posterior, Probability, Tails};
 use crate::numeric::quadrature::integrate;
 use crate::numeric::roots::{Bracket, increasing_root};
 
 /// The Gauss rule's error allowed per panel, as a share of the tail probability that is sought.
 const TOLERANCE: f64 = 4e-6;
 
-/// An arm minus the control. A part is `None` if it does not exist, or its integral or search fails.
-pub struct Gap {
-    /// The probabilities that it is negative and positive.
-    pub at_zero: Option<Tails>,
-    pub mean: Option<f64>,
-    /// Of its interval.
-    pub ends: [Option<f64>; 2],
+/// An arm minus the control. An answer is `None` if its integral or search fails.
+pub struct Difference {
+    oriented: WideLessNarrow,
+    /// Whether the control is the wider.
+    is_mirrored: bool,
 }
 
-pub fn against(arm: &Posterior, control: &Posterior, interval: [Probability; 2]) -> Gap {
-    let mean = arm.mean().zip(control.mean()).map(|(own, other)| own - other);
-    let (at_zero, ends) = if let (
-        Posterior::Exact(Marginal::Normal(own)),
-        Posterior::Exact(Marginal::Normal(other)),
-    ) = (arm, control)
-    {
-        let normal = Normal { mean: own.mean - other.mean, sd: own.sd.hypot(other.sd) };
-        (Some(normal.tails(0.0)), interval.map(|end| normal.quantile(end)))
-    } else if width(arm) >= width(control) {
-        let difference = Difference::new(arm, control);
-        let at_zero = difference.as_ref().and_then(Difference::at_zero);
-        (at_zero, interval.map(|end| difference.as_ref()?.quantile(end)))
-    } else {
-        let mirror = Difference::new(control, arm);
-        let at_zero = mirror.as_ref().and_then(Difference::at_zero).map(Tails::flipped);
-        (at_zero, interval.map(|end| Some(-mirror.as_ref()?.quantile(end.flipped())?)))
-    };
-    Gap { at_zero, mean, ends }
+impl Difference {
+    pub fn new(arm: &Posterior, control: &Posterior) -> Option<Self> {
+        let is_mirrored = width(arm) < width(control);
+        let (wide, narrow) = if is_mirrored { (control, arm) } else { (arm, control) };
+        Some(Self { oriented: WideLessNarrow::new(wide, narrow)?, is_mirrored })
+    }
+
+    /// The probabilities that it is negative and positive.
+    pub fn at_zero(&self) -> Option<Tails> {
+        self.oriented.at_zero().map(|tails| if self.is_mirrored { tails.flipped() } else { tails })
+    }
+
+    /// The probabilities on each side of `gap`, to an absolute error.
+    pub fn tails(&self, gap: f64) -> Option<Tails> {
+        let point = if self.is_mirrored { -gap } else { gap };
+        let below = self.oriented.tail(point, !self.is_mirrored, 0.02)?.0;
+        Some(Tails::new(below, 1.0 - below))
+    }
+
+    pub fn quantile(&self, probability: Probability) -> Option<f64> {
+        if self.is_mirrored {
+            return Some(-self.oriented.quantile(probability.flipped())?);
+        }
+        self.oriented.quantile(probability)
+    }
 }
 
 /// The wider arm minus the narrower, integrated over the narrower, across which the other is smooth.
-struct Difference {
+struct WideLessNarrow {
     wide: Arm,
     narrow: Arm,
     breaks: [f64; 5],
 }
 
-impl Difference {
+impl WideLessNarrow {
     fn new(wide: &Posterior, narrow: &Posterior) -> Option<Self> {
         let axis = Axis::of(narrow);
         let narrow = Arm::new(narrow, axis);
