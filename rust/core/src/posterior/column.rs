@@ -1,11 +1,12 @@
 //! A struct column with one posterior in each row. Its field names tell its kind.
 
 use std::ops::Range;
+use std::slice;
 
-use crate::columns::{Column, Domain, Missing, Nullable};
+use crate::columns::{Column, Domain, Missing, Nullable, Sink};
 use crate::dist::{
-    Beta, Gamma, Marginal, Normal, NormalGamma, Parameter, Parameters, Posterior, StudentT,
-    Summary, Tabulated,
+    Beta, Distribution, Gamma, Marginal, Normal, NormalGamma, Parameter, Parameters, Posterior,
+    QuantileCache, StudentT, Summary, Tabulated,
 };
 use crate::{Error, Result};
 
@@ -97,6 +98,42 @@ impl ColumnKind {
             let own = kind.fields();
             own.len() == fields.len() && own.iter().all(|name| fields.contains(name))
         })
+    }
+
+    /// Writes a row to a table with the fields of [`Self::TABULATED`], given the number of
+    /// observations `n` and the `quantiles` at [`Tabulated::probabilities`].
+    pub fn push_quantiles(
+        sink: &mut Sink,
+        n: f64,
+        summary: Summary,
+        quantiles: std::result::Result<[f64; Tabulated::COUNT], Missing>,
+    ) {
+        const START: usize = Summary::NAMES_WITH_N.len();
+        let mut row = [Nullable::from(n); START + Tabulated::COUNT];
+        row[1..START].copy_from_slice(&summary.row());
+        match quantiles {
+            Ok(quantiles) => {
+                // Quantiles that are found one by one may be out of order in their last digits.
+                let mut highest = f64::NEG_INFINITY;
+                for (field, quantile) in row[START..].iter_mut().zip(quantiles) {
+                    highest = if quantile < highest { highest } else { quantile };
+                    *field = highest.into();
+                }
+            }
+            Err(missing) => row[START..].fill(missing.into()),
+        }
+        sink.append(|field| slice::from_ref(&row[field]));
+    }
+
+    /// The same for any `distribution`, with the interval that `cache` holds.
+    pub fn push_distribution(
+        sink: &mut Sink,
+        n: f64,
+        distribution: &dyn Distribution,
+        cache: &mut QuantileCache,
+    ) {
+        let quantiles = Tabulated::quantiles_of(distribution).ok_or(Missing::Null);
+        Self::push_quantiles(sink, n, cache.summary(distribution), quantiles);
     }
 
     /// The names of its fields: the summary, and then the parameters that are not part of it.

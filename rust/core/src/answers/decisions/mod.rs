@@ -4,7 +4,7 @@ mod rank;
 mod term;
 
 pub use rank::{Ranking, TopSize};
-pub use term::{push_distribution, push_quantiles, term_posterior};
+pub use term::term_posterior;
 
 use crate::columns::Missing;
 use crate::dist::{Distribution, Posterior};

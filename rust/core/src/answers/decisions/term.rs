@@ -1,51 +1,12 @@
 //! One coefficient of a fit, as a posterior column with a row for each group.
 
-use std::slice;
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use crate::columns::{Missing, Nullable, Sink, Table};
-use crate::dist::{
-    Distribution, Marginal, Normal, Probability, QuantileCache, StudentT, Summary, Tabulated,
-};
+use crate::dist::{Marginal, Normal, Probability, QuantileCache, StudentT, Summary};
 use crate::posterior::{ColumnKind, Detail, FormMarginal, Law, Model, Solver};
 use crate::runtime::parallel;
 use crate::{Error, Result};
-
-/// Writes a row to a table with the fields of [`ColumnKind::TABULATED`], given the number of
-/// observations `n` and the `quantiles` at [`Tabulated::probabilities`].
-pub fn push_quantiles(
-    sink: &mut Sink,
-    n: f64,
-    summary: Summary,
-    quantiles: std::result::Result<[f64; Tabulated::COUNT], Missing>,
-) {
-    const START: usize = Summary::NAMES_WITH_N.len();
-    let mut row = [Nullable::from(n); START + Tabulated::COUNT];
-    row[1..START].copy_from_slice(&summary.row());
-    match quantiles {
-        Ok(quantiles) => {
-            // Quantiles that are found one by one may be out of order in their last digits.
-            let mut highest = f64::NEG_INFINITY;
-            for (field, quantile) in row[START..].iter_mut().zip(quantiles) {
-                highest = if quantile < highest { highest } else { quantile };
-                *field = highest.into();
-            }
-        }
-        Err(missing) => row[START..].fill(missing.into()),
-    }
-    sink.append(|field| slice::from_ref(&row[field]));
-}
-
-/// The same for any `distribution`, with the interval that `cache` holds.
-pub fn push_distribution(
-    sink: &mut Sink,
-    n: f64,
-    distribution: &dyn Distribution,
-    cache: &mut QuantileCache,
-) {
-    let quantiles = Tabulated::quantiles_of(distribution).ok_or(Missing::Null);
-    push_quantiles(sink, n, cache.summary(distribution), quantiles);
-}
 
 /// The kinds of column that a coefficient can have.
 #[derive(Clone, Copy, PartialEq)]
@@ -78,7 +39,7 @@ impl Shape {
         let Summary { mean, sd, lower, upper } = summary;
         let none = missing.into();
         match self {
-            Self::Any => push_quantiles(sink, n, summary, Err(missing)),
+            Self::Any => ColumnKind::push_quantiles(sink, n, summary, Err(missing)),
             _ => sink.push([n.into(), mean, sd, lower, upper, none, none, none]),
         }
     }
@@ -88,7 +49,9 @@ impl Shape {
     fn push(self, sink: &mut Sink, n: f64, marginal: &FormMarginal, cache: &mut QuantileCache) {
         match (self, marginal, marginal.distribution()) {
             (_, _, None) => self.push_missing(sink, n, marginal.summary(cache), Missing::Null),
-            (Self::Any, _, Some(distribution)) => push_distribution(sink, n, distribution, cache),
+            (Self::Any, _, Some(distribution)) => {
+                ColumnKind::push_distribution(sink, n, distribution, cache)
+            }
             (_, &FormMarginal::Simple(Marginal::StudentT(t)), _) => {
                 let Summary { mean, sd, lower, upper } = cache.summary(&t);
                 let [n, location, scale, df] = [n, t.location, t.scale, t.df].map(Nullable::from);
