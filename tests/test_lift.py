@@ -41,7 +41,10 @@ def mean_over(control, function, landmarks):
     """The mean of function(control), integrated over its probability between the landmarks."""
     breaks = np.unique([0, 0.5, 1, *control.cdf(landmarks)])
     parts = integrate.tanhsinh(
-        lambda p: function(control.ppf(p.clip(1e-14, 1 - 1e-14))), breaks[:-1], breaks[1:], atol=1e-11
+        lambda p: function(control.ppf(p.clip(1e-14, 1 - 1e-14))),
+        breaks[:-1],
+        breaks[1:],
+        atol=1e-11,
     )
     return parts.integral[np.diff(breaks) > 1e-14].sum()
 
@@ -103,7 +106,9 @@ def test_random_beta_arms_of_every_size():
 def test_a_tabulated_column_compares_as_its_distribution_does(name):
     options = {"relative": True, "margin": 0.1}
     exact = versus(column_of(PAIRS[name]), **options)
-    close(list(versus(tabulated(PAIRS[name]), **options).values()), list(exact.values()), 1e-3, 1e-4)
+    close(
+        list(versus(tabulated(PAIRS[name]), **options).values()), list(exact.values()), 1e-3, 1e-4
+    )
 
 
 @pytest.mark.parametrize("pair", [stats.norm([1.9, 5], [1, 1]), stats.t([2, 9], [-4, 5], [1, 1])])

@@ -79,7 +79,7 @@ reader, writer = pty.openpty() if {is_terminal} else os.pipe()
 if {is_terminal}:
     termios.tcsetwinsize(writer, (24, 80))
 sys.stderr = open(writer, "w")
-pb._data.batches.PROGRESS_DELAY, pb._data.batches.BATCH_BYTES = 0, 8000
+pb._data.progress.PROGRESS_DELAY, pb._data.batches.BATCH_BYTES = 0, 8000
 pb.lmb("y ~ 1", pl.LazyFrame({{"y": rng.normal(size=5000)}}))
 print("end", file=sys.stderr, flush=True)
 text = b""

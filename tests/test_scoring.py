@@ -55,7 +55,10 @@ def test_loo_under_the_independent_prior_in_a_large_group():
     ours = pb.lmb("y ~ x + f", df, prior).loo(df.head(3), level=0.9)
     for index in range(3):
         rest = pb.lmb("y ~ x + f", df.filter(pl.int_range(400) != index), prior)
-        close(ours[index, INTERVAL], rest.predict(df[index], interval="observation", level=0.9)[INTERVAL])
+        close(
+            ours[index, INTERVAL],
+            rest.predict(df[index], interval="observation", level=0.9)[INTERVAL],
+        )
         close(ours[index, "log_density"], rest.score(df[index])["log_score"].item())
 
 
@@ -115,7 +118,9 @@ def test_a_log_score_is_a_ratio_of_evidences(prior, y):
 
 
 def test_a_score_survives_far_rows_and_marks_nan():
-    fit = pb.lmb("y ~ 1", pl.DataFrame({"g": [1, 2], "y": [0.0, 0]}), pb.Normal(0, 1, sigma=1), by="g")
+    fit = pb.lmb(
+        "y ~ 1", pl.DataFrame({"g": [1, 2], "y": [0.0, 0]}), pb.Normal(0, 1, sigma=1), by="g"
+    )
     found = fit.score({"g": [2, 1, 1], "y": [1e4, 0.0, 1.0]})
     close(found[1, "log_score"], stats.norm(0, math.sqrt(1.5)).logpdf(1e4))
     spoiled = fit.score(pl.DataFrame({"g": [1, 1], "y": [math.nan, 0.0]}))

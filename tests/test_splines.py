@@ -36,7 +36,11 @@ def knots_of(fit):
 )
 def test_b_splines_are_those_of_patsy(arguments):
     df = frame()
-    close(basis(f"bs(x, {arguments})", df, df["x"]), patsy.dmatrix(f"0 + bs(x, {arguments})", df.to_pandas()), atol=1e-13)
+    close(
+        basis(f"bs(x, {arguments})", df, df["x"]),
+        patsy.dmatrix(f"0 + bs(x, {arguments})", df.to_pandas()),
+        atol=1e-13,
+    )
 
 
 def test_b_splines_go_on_beyond_the_data_as_scipys_do():

@@ -210,7 +210,7 @@ def test_a_fit_with_a_progress_bar_changes_no_global_state():
 import multiprocessing, threading
 import polars as pl, polars_bayes as pb, tqdm
 
-pb._data.batches.PROGRESS_DELAY = 0
+pb._data.progress.PROGRESS_DELAY = 0
 pb.lmb("y ~ 1", pl.LazyFrame({"y": [1.0, 2, 4]}))
 multiprocessing.set_start_method("spawn")
 names = [thread.name for thread in threading.enumerate() if "Dummy" not in thread.name]

@@ -46,4 +46,6 @@ def test_an_index_lets_draws_be_pivoted():
     assert draws.pivot("g", index="draw")["b"].equals(draws.filter(g="b")["d"])
     for names in ({"d": "draw"}, {"g": "draw"}):
         with pytest.raises(ValueError, match="'draw'"):
-            pb.sample(frame.rename(names), names.get("d", "d"), 4, by=names.get("g", "g"), index=True)
+            pb.sample(
+                frame.rename(names), names.get("d", "d"), 4, by=names.get("g", "g"), index=True
+            )

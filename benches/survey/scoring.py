@@ -38,7 +38,11 @@ class LeastSquares:
 
 
 def log_t(errors: np.ndarray, scales: np.ndarray, df: int) -> np.ndarray:
-    return stats.t.logpdf(0, df) - np.log(scales) - (df + 1) / 2 * np.log1p((errors / scales) ** 2 / df)
+    return (
+        stats.t.logpdf(0, df)
+        - np.log(scales)
+        - (df + 1) / 2 * np.log1p((errors / scales) ** 2 / df)
+    )
 
 
 @case("Survey: a fit", "`score`", SIZES)
@@ -95,7 +99,9 @@ def splines(rows: int) -> Race:
         x = np.asarray(patsy.dmatrix("bs(x, 6)", {"x": frame["x"].to_numpy()}))
         return np.linalg.solve(x.T @ x, x.T @ frame["y"].to_numpy())
 
-    return Race(lambda: pb.lmb("y ~ bs(x, 6)", frame).summary()["mean"], {"patsy": by_hand}, np.array)
+    return Race(
+        lambda: pb.lmb("y ~ bs(x, 6)", frame).summary()["mean"], {"patsy": by_hand}, np.array
+    )
 
 
 @case("Survey: a fit", "`lmb` of 4 responses, grouped", SIZES)

@@ -2,23 +2,17 @@
 
 from __future__ import annotations
 
-import contextlib
-import functools
 import itertools
-import threading
-import time
 from collections.abc import Callable, Iterable, Iterator
-from typing import Any, TypeVar
+from typing import TypeVar
 
 import polars as pl
 
+from polars_bayes._data.progress import progress
 from polars_bayes._data.queries import Batches
 
 #: The memory that the columns of one batch may take.
 BATCH_BYTES = 1 << 26
-
-#: Seconds before a progress bar appears.
-PROGRESS_DELAY = 2.0
 
 _Batch = TypeVar("_Batch")
 
@@ -54,26 +48,7 @@ def batch_rows(columns: int, width: int = 1) -> int:
 
 def with_progress(batches: Iterable[pl.DataFrame], total: int | None, name: str) -> Batches:
     """The same batches, with a bar in a terminal or a notebook once they have taken a while."""
-    bar = None
-    done = 0
-    started = time.monotonic()
-    with contextlib.ExitStack() as stack:
+    with progress("rows", total, name=name) as advance:
         for batch in batches:
             yield batch
-            done += batch.height
-            if bar is not None:
-                bar.update(batch.height)
-            elif done != total and time.monotonic() - started >= PROGRESS_DELAY:
-                bar = stack.enter_context(_progress_bar()(desc=name, total=total, initial=done))
-
-
-@functools.cache
-def _progress_bar() -> Callable[..., Any]:
-    from tqdm.auto import tqdm
-
-    # tqdm's own class would start a thread, and fix the start method of `multiprocessing`.
-    bar: Any = type("Bar", (tqdm,), {"monitor_interval": 0})
-    bar.set_lock(threading.RLock())
-    return functools.partial(
-        bar, unit=" rows", unit_scale=True, miniters=1, leave=False, disable=None
-    )
+            advance(batch.height)

@@ -24,7 +24,9 @@ def _top_size(top: float) -> float:
     if 0 < size < 1:
         return size
     if size == 1 and isinstance(top, float | np.floating):
-        raise ValueError("top=1.0 could mean one group or all of them; write top=1 for the best one")
+        raise ValueError(
+            "top=1.0 could mean one group or all of them; write top=1 for the best one"
+        )
     if not (1 <= size < math.inf and size.is_integer()):
         raise ValueError(
             f"top must be a share between 0 and 1, or a whole number of groups, got {top!r}"

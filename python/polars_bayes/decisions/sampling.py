@@ -12,7 +12,13 @@ from polars_bayes.decisions.tables import sorted_by_key
 
 
 def sample(
-    frame: IntoFrame, column: str, n: int, *, by: IntoKeys = None, seed: Seed = None, index: bool = False
+    frame: IntoFrame,
+    column: str,
+    n: int,
+    *,
+    by: IntoKeys = None,
+    seed: Seed = None,
+    index: bool = False,
 ) -> pl.DataFrame:
     """`n` draws from each posterior in `column`, beside its keys and sorted by them.
 

@@ -15,7 +15,7 @@ from polars_bayes.results.solution import Solution
 def require_posteriors(solution: Solution, null_columns: frozenset[str]) -> None:
     """Holds each response to what a fit of it alone would be held to."""
     if not solution.responses:
-        _require_posterior(solution, null_columns)
+        require_posterior(solution, null_columns)
         return
     specification = solution.specification
     for index, (name, node) in enumerate(specification.formula.responses.items()):
@@ -26,12 +26,12 @@ def require_posteriors(solution: Solution, null_columns: frozenset[str]) -> None
             model=solution.model.take(pl.Series([index], dtype=pl.UInt32)),
         )
         try:
-            _require_posterior(alone, null_columns)
+            require_posterior(alone, null_columns)
         except ValueError as error:
             raise ValueError(f"for the response '{name}', {error}") from None
 
 
-def _require_posterior(solution: Solution, null_columns: frozenset[str]) -> None:
+def require_posterior(solution: Solution, null_columns: frozenset[str]) -> None:
     """Explains why the one group has no answer, if it has none. `null_columns` are all null.
 
     An exact fit has its estimates. So does one with empty cells of factors, for those it can.
