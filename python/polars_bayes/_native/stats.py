@@ -44,6 +44,15 @@ class Stats:
         return Summarised(Stats(found["stats"]), found["first_rows"])
 
     @staticmethod
+    def of_each(
+        spec: dict[str, Any], columns: list[pl.Series], keys: list[pl.Series]
+    ) -> tuple[list[Stats], pl.Series]:
+        """`of` for each of the spec's responses alone, from one reading of the keys."""
+        specs = [spec | {"responses": [response]} for response in spec["responses"]]
+        each, first_rows = _core.Stats.of_each(specs, columns, keys)
+        return [Stats(core) for core in each], first_rows
+
+    @staticmethod
     def of_summaries(n: pl.Series, mean: pl.Series, squares: pl.Series) -> Stats:
         """One group for each row of a table of means, with the squares summed about them."""
         return Stats(_core.Stats.of_summaries(n, mean, squares))
@@ -89,6 +98,10 @@ class Stats:
     def take(self, groups: pl.Series) -> Stats:
         """These groups in this order; a null is a group with no rows."""
         return Stats(self._core.take(groups))
+
+    def discounted(self, share: float) -> Stats:
+        """The same rows, with each one's count multiplied by `share`."""
+        return Stats(self._core.discounted(share))
 
     def checksums(self) -> dict[str, int]:
         """Sums that tell which rows were read, by name."""

@@ -3,23 +3,18 @@
 from __future__ import annotations
 
 import dataclasses
-from typing import Any
 
 import polars as pl
 
 from polars_bayes._base.arguments import probability
 from polars_bayes._base.columns import IntoColumn, IntoValue
 from polars_bayes._base.plugin import MAY_RAISE, Input, call_checked, usable
-from polars_bayes._design.suitability import learned_sd, require_suited_to_table, suited_response
-from polars_bayes.expressions.parameters import add_parameter
-from polars_bayes.expressions.statistics import aggregate, aggregate_ratio, as_lists, row_inputs
-from polars_bayes.priors.base import Prior, is_for_regression_only, likelihood_of, update_of
-from polars_bayes.priors.kinds import Beta, Flat, Normal, has_noise_by_group
-from polars_bayes.priors.likelihood import Likelihood
+from polars_bayes._design.suitability import learned_sd, require_suited_to_table
+from polars_bayes.expressions.model import Model, described_prior, require_one_parameter
+from polars_bayes.expressions.statistics import aggregate, aggregate_ratio, as_lists
+from polars_bayes.priors.base import Prior
+from polars_bayes.priors.kinds import Beta, Normal, has_noise_by_group
 from polars_bayes.priors.matching import scalar_parameters
-
-_FLAT = Flat()
-_JEFFREYS = {"family": "beta_binomial", "constants": {"alpha": 0.5, "beta": 0.5}, "columns": []}
 
 #: Squares summed about the prior's mean lose the square of this, times rounding, once centred.
 _MOST_SPREAD_OVER_NOISE = 1e3
@@ -51,40 +46,28 @@ def posterior(
     >>> df.select(pb.posterior("y", pb.Normal(0, 1, sigma=1))).unnest("y").row(0)[:3]
     (3, 1.5, 0.5)
     """
-    boolean_prior = _JEFFREYS if prior is None and per is None else None
-    prior = _FLAT if prior is None else prior
-    likelihood = _one_parameter_likelihood(prior)
     options = {"weights": weights, "counts": counts, "trials": trials, "exposure": exposure}
+    model = Model.of(y, prior, options, per)
+    prior, likelihood, rows = model.prior, model.prior.likelihood, model.guarded_rows()
+    has_sizes = len(rows) > 1 and per is None
+    prior_mean = _streaming_centre(prior) if has_sizes else None
+    has_lists = likelihood.needs_spread and has_sizes and prior_mean is None
     if per is not None:
-        _require_per_alone(prior, options)
-    rows = row_inputs(y, likelihood, options)
-    rows["y"] = rows["y"]._replace(expr=suited_response(prior, rows["y"].expr, options))
-    prior_mean = _streaming_centre(prior) if len(rows) > 1 else None
-    has_lists = likelihood.needs_spread and len(rows) > 1 and prior_mean is None
-    if per is not None:
-        data = aggregate_ratio(rows["y"], per)
+        data = aggregate_ratio(rows)
     else:
         data = as_lists(rows) if has_lists else aggregate(rows, likelihood, prior_mean)
     inputs = list(data.values())
     places = {name: index for index, name in enumerate(data)}
-    described = _described(prior, inputs, per_group=True)
+    described = model.described(inputs, per_group=True)
     return call_checked(
         "posterior",
         inputs,
         prior=described,
-        boolean_prior=boolean_prior,
+        has_weights=weights is not None,
         level=probability(level),
         aggregates={} if has_lists else places,
         lists=places if has_lists else None,
     )
-
-
-def _require_per_alone(prior: Prior, options: dict[str, IntoValue | None]) -> None:
-    if not isinstance(prior, Flat):
-        raise TypeError(f"per= takes no prior but Flat(), got {prior!r}; leave the prior out")
-    for name, value in options.items():
-        if value is not None:
-            raise ValueError(f"per= takes each row as one unit; leave out {name}=")
 
 
 def _streaming_centre(prior: Prior) -> float | None:
@@ -113,7 +96,7 @@ def posterior_from_stats(
     and `mean` the total over it. Under `Normal`, the standard error `se` of each mean may take the
     place of `n` and sigma.
     """
-    _one_parameter_likelihood(prior)
+    require_one_parameter(prior)
     if se is not None:
         prior = _with_known_noise(prior, n, sd)
     elif n is None:
@@ -132,7 +115,7 @@ def posterior_from_stats(
     if likelihood.is_overdispersed:
         stats["squared_sizes"] = _squared_sizes(prior, stats["n"])
     inputs = list(stats.values())
-    described = _described(prior, inputs, per_group=False, se=se)
+    described = described_prior(prior, inputs, per_group=False, se=se)
     return call_checked(
         "posterior",
         inputs,
@@ -188,28 +171,3 @@ def _with_known_noise(prior: Prior, n: IntoValue | None, sd: IntoValue | None) -
             "give n= and sd=, or learn the prior with se="
         )
     return dataclasses.replace(prior, sigma_df=None, skew=None, growth=None)
-
-
-def _one_parameter_likelihood(prior: Prior) -> Likelihood:
-    likelihood = likelihood_of(prior)
-    if is_for_regression_only(prior):
-        name = type(prior).__name__
-        raise TypeError(f"the prior {name} is for regressions: use lmb('y ~ 1', ...) with it")
-    return likelihood
-
-
-def _described(
-    prior: Prior, inputs: list[Input], *, per_group: bool, se: IntoValue | None = None
-) -> dict[str, Any]:
-    """The prior as the plugin reads it. Parameters from columns are appended to `inputs`."""
-    parameters = scalar_parameters(prior)
-    parameters.pop("row_size", None)
-    columns = []
-    if se is not None:
-        del parameters["sigma"]
-        columns.append(add_parameter(inputs, "sigma", 0, se, per_group=per_group, argument="se"))
-    constants = {name: value for name, value in parameters.items() if isinstance(value, float)}
-    for name, value in parameters.items():
-        if name not in constants:
-            columns.append(add_parameter(inputs, name, 0, value, per_group=per_group))
-    return {"family": update_of(prior), "constants": constants, "columns": columns}

@@ -71,10 +71,9 @@ def aggregate(
     return {name: Input(expr, name) for name, expr in sums.items()} | dtype
 
 
-def aggregate_ratio(y: Input, per: IntoValue) -> dict[str, Input]:
+def aggregate_ratio(rows: dict[str, Input]) -> dict[str, Input]:
     """The totals of `y` and `per`, and their second moments."""
-    inputs = [y, Input.of(per, "per", "non_negative", is_measure=True)]
-    numerator, denominator = usable(inputs, "per")
+    numerator, denominator = usable(list(rows.values()), "per")
     sums = {
         "n": numerator.count(),
         "total": numerator.sum(),

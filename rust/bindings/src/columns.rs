@@ -1,6 +1,6 @@
 //! Polars Series to the core's borrowed columns, and its tables back.
 
-use polars_arrow::array::{Array, BinaryViewArrayGeneric, ViewType};
+use polars_arrow::array::{Array, BinaryViewArrayGeneric, BooleanArray, ViewType};
 use polars_arrow::bitmap::Bitmap;
 use polars_bayes_core::columns::{Arrow, Chunk, Column, OutputColumn, Table, Validity, Values};
 use polars_bayes_core::runtime::parallel;
@@ -33,7 +33,7 @@ pub fn ticks_per_second(unit: TimeUnit) -> f64 {
     }
 }
 
-fn dtype_name(dtype: &DataType) -> String {
+pub fn dtype_name(dtype: &DataType) -> String {
     let name = format!("{dtype:?}");
     name.split('(').next().unwrap_or_default().to_owned()
 }
@@ -46,6 +46,7 @@ pub fn numeric(series: &Series) -> Result<Series> {
         Float64 | Float32 | Int64 | Int32 | Int16 | Int8 | UInt64 | UInt32 | UInt16 | UInt8 => {
             series.clone()
         }
+        DataType::Boolean => series.clone(),
         DataType::Duration(unit) => {
             &series.to_physical_repr().cast(&Float64)? / ticks_per_second(*unit)
         }
@@ -63,6 +64,11 @@ fn chunk<'a>(array: &'a dyn Array, values: Values<'a>) -> Chunk<'a> {
         Validity { bytes, offset }
     });
     Chunk { values, validity }
+}
+
+fn booleans(array: &BooleanArray) -> Chunk<'_> {
+    let (bytes, offset, count) = array.values().as_slice();
+    chunk(array, Values::Bits { bits: Validity { bytes, offset }, count })
 }
 
 fn text<T: ViewType + ?Sized>(array: &BinaryViewArrayGeneric<T>) -> Chunk<'_> {
@@ -91,6 +97,7 @@ pub fn borrow(series: &Series) -> Result<Column<'_>> {
         DataType::UInt32 => chunks!(u32, U32),
         DataType::UInt16 => chunks!(u16, U16),
         DataType::UInt8 => chunks!(u8, U8),
+        DataType::Boolean => series.bool()?.downcast_iter().map(booleans).collect(),
         DataType::String => series.str()?.downcast_iter().map(text).collect(),
         DataType::Binary => series.binary()?.downcast_iter().map(text).collect(),
         _ => chunks!(f64, F64),
@@ -129,7 +136,13 @@ pub fn into_series(table: Table) -> Result<Vec<Series>> {
     }?)
 }
 
-/// The same, for Python.
+/// The same as the fields of one struct.
+pub fn into_struct(name: PlSmallStr, table: Table) -> Result<Series> {
+    let fields = into_series(table)?;
+    Ok(StructChunked::from_series(name, fields[0].len(), fields.iter())?.into_series())
+}
+
+/// The columns of `table`, for Python.
 pub fn exported(table: Table) -> Result<Vec<PySeries>> {
     Ok(into_series(table)?.into_iter().map(PySeries).collect())
 }

@@ -94,6 +94,30 @@ impl Stats {
         })
     }
 
+    /// The same for several models of the same rows, which read the keys once.
+    #[staticmethod]
+    fn of_each(
+        py: Python,
+        specs: Vec<RowsSpec>,
+        columns: Vec<PySeries>,
+        keys: Vec<PySeries>,
+    ) -> PyResult<(Vec<Self>, PySeries)> {
+        let (columns, keys) = (unwrapped(columns), unwrapped(keys));
+        detached(py, || {
+            let columns = all_numeric(&columns)?;
+            let columns = borrow_all(&columns)?;
+            let models = specs.iter().map(|spec| spec.rows(&columns));
+            let models = models.collect::<Result<Vec<_>, _>>()?;
+            let (all, first_rows) = if keys.is_empty() {
+                (models.iter().map(core::Stats::of).collect::<Result<_, _>>()?, Vec::new())
+            } else {
+                core::Stats::each_by_key(&models, &borrow_all(&keys)?)?
+            };
+            let first_rows = PySeries(Series::from_vec(PlSmallStr::EMPTY, first_rows));
+            Ok((all.into_iter().map(Self).collect(), first_rows))
+        })
+    }
+
     /// One group for each row of an aggregated table.
     #[staticmethod]
     fn of_summaries(py: Python, n: PySeries, mean: PySeries, squares: PySeries) -> PyResult<Self> {
@@ -123,6 +147,11 @@ impl Stats {
     /// These groups in this order; a null is a group with no rows.
     fn take(&self, py: Python, groups: PySeries) -> PyResult<Self> {
         detached(py, || Ok(Self(self.0.take(groups.0.u32()?.iter())?)))
+    }
+
+    /// The same rows, with each one's count multiplied by `share`.
+    fn discounted(&self, py: Python, share: f64) -> PyResult<Self> {
+        detached(py, || Ok(Self(self.0.discounted(share)?)))
     }
 
     /// The sums of the footprint, by name.

@@ -28,6 +28,17 @@ pub enum Error {
     /// Arguments that do not fit together.
     #[error("inconsistent sizes: {0}")]
     Size(&'static str),
+    /// A time that comes before that of an earlier row of its group.
+    #[error(
+        "{name} runs backwards at row {row}; sort by it first, or pass by= if the rows are of \
+         several series"
+    )]
+    Backwards {
+        /// The column.
+        name: String,
+        /// Counted from zero.
+        row: usize,
+    },
     /// Work that cannot fit in memory.
     #[error(
         "{what} would need {needed} GB, more than the {available} GB of memory here; use fewer \

@@ -100,7 +100,7 @@ pub unsafe fn output<F: PluginFunction>(
     });
 }
 
-fn unpickled<F: DeserializeOwned>(kwargs: &[u8]) -> Result<F> {
+pub fn unpickled<F: DeserializeOwned>(kwargs: &[u8]) -> Result<F> {
     serde_pickle::from_slice(kwargs, Default::default())
         .map_err(|error| Error::Type(format!("the plugin cannot read its arguments: {error}")))
 }

@@ -1,25 +1,14 @@
 //! The step before aggregating: check the rows, and make a row that is dropped null in every column.
 
 use polars_arrow::bitmap::Bitmap;
-use polars_bayes_core::columns::{Column, Size};
-use polars_bayes_core::models::conjugate::{Others, RowChecks};
+use polars_bayes_core::models::conjugate::RowChecks;
 use polars_core::prelude::*;
 use serde::Deserialize;
 
 use super::abi::{PluginFunction, export_plugin_function};
-use super::inputs::{Input, checked_columns};
+use super::inputs::{Input, OthersName, checked_columns, of_one_length};
 use crate::call::Result;
-use crate::columns::{all_numeric, borrow_all};
-
-/// How Python spells [`Others`].
-#[derive(Deserialize, Clone, Copy)]
-#[serde(rename_all = "snake_case")]
-enum OthersName {
-    Multipliers,
-    Trials,
-    Exposure,
-    Per,
-}
+use crate::columns::all_numeric;
 
 #[derive(Deserialize)]
 struct Arguments {
@@ -43,35 +32,26 @@ impl PluginFunction for Arguments {
         for (series, input) in inputs.iter().zip(&self.inputs) {
             input.require(series.dtype())?;
         }
-        let others = match self.others {
-            OthersName::Multipliers => Others::Multipliers,
-            OthersName::Trials => Others::Size(Size::Trials),
-            OthersName::Exposure => Others::Size(Size::Exposure),
-            OthersName::Per => Others::Denominator,
-        };
         let series = of_one_length(all_numeric(&inputs[..self.inputs.len()])?)?;
-        let picked = usable(&series, &self.inputs, others, self.pick)?;
+        let picked = usable(&series, &self.inputs, self.others, self.pick)?;
         Ok(picked.with_name(inputs[0].name().clone()))
     }
 }
 
 /// The numeric `series` at `place` as `Float64`, with a null in each row that is dropped.
-pub fn usable(series: &[Series], inputs: &[Input], others: Others, place: usize) -> Result<Series> {
+pub fn usable(
+    series: &[Series],
+    inputs: &[Input],
+    others: OthersName,
+    place: usize,
+) -> Result<Series> {
     let columns = checked_columns(series, inputs)?;
-    let (checks, picked) = (RowChecks::new(&columns, others)?, &series[place]);
+    let (checks, picked) =
+        (RowChecks::new(others.observations(&columns, false), None)?, &series[place]);
     let floats = match checks.run(place, picked.dtype() != &DataType::Float64)? {
         Some(converted) => Float64Chunked::from_vec(PlSmallStr::EMPTY, converted.into_values()),
         None => picked.f64()?.clone(),
     };
     let validity = checks.kept.map(|bytes| Bitmap::from_u8_vec(bytes, picked.len()));
     Ok(floats.with_validity(validity).into_series())
-}
-
-/// Repeats each of `series` that has a single value.
-fn of_one_length(mut series: Vec<Series>) -> Result<Vec<Series>> {
-    let rows = Column::broadcast_rows(&borrow_all(&series)?)?;
-    for own in series.iter_mut().filter(|own| own.len() != rows) {
-        *own = own.new_from_index(0, rows);
-    }
-    Ok(series)
 }

@@ -1,10 +1,10 @@
 //! Each group's aggregates from lists of its rows, where a weighted variance takes two passes.
 
-use polars_bayes_core::models::conjugate::{Others, WeightedRows};
+use polars_bayes_core::models::conjugate::WeightedRows;
 use polars_core::prelude::*;
 use serde::Deserialize;
 
-use super::inputs::Input;
+use super::inputs::{Input, OthersName};
 use super::lists::Flattened;
 use super::usable::usable;
 use crate::call::Result;
@@ -13,7 +13,7 @@ use crate::columns::{all_numeric, borrow_all, floats};
 /// Which inputs hold the weights and the counts. The response is the first.
 #[derive(Deserialize)]
 pub struct Lists {
-    pub weights: Option<usize>,
+    weights: Option<usize>,
     counts: Option<usize>,
 }
 
@@ -27,7 +27,7 @@ impl Lists {
     pub fn aggregates(&self, lists: &[Series], inputs: &[Input]) -> Result<Vec<Series>> {
         let Flattened { columns, bounds } = Flattened::new(&lists[..self.count()])?;
         let mut series = all_numeric(&columns)?;
-        series[0] = usable(&series, inputs, Others::Multipliers, 0)?;
+        series[0] = usable(&series, inputs, OthersName::Multipliers, 0)?;
         let columns = borrow_all(&series)?;
         let rows = WeightedRows {
             response: &columns[0],

@@ -21,6 +21,11 @@ pub enum Values<'a> {
     U32(&'a [u32]),
     U16(&'a [u16]),
     U8(&'a [u8]),
+    /// So many Booleans, a bit each, which are read as 0 and 1.
+    Bits {
+        bits: Validity<'a>,
+        count: usize,
+    },
     /// Every `step`-th value: a column of a row-major matrix.
     Strided {
         values: &'a [f64],
@@ -60,13 +65,14 @@ pub struct Validity<'a> {
     pub offset: usize,
 }
 
+/// Eight bytes hold this many bits whatever the offset of the first.
+const STRETCH: usize = 56;
+
 impl Validity<'_> {
     /// Calls `visit` with stretches of `range`: the start of each, counted from `range.start`, and
     /// a bit set for each of its nulls.
     #[inline(always)]
     fn for_each_null_word(self, range: Range<usize>, mut visit: impl FnMut(usize, u64)) {
-        // Eight bytes hold this many bits whatever the offset of the first.
-        const STRETCH: usize = 56;
         for start in (0..range.len()).step_by(STRETCH) {
             let bit = self.offset + range.start + start;
             let bytes = &self.bytes[bit / 8..];
@@ -77,6 +83,25 @@ impl Validity<'_> {
             let in_range = (1 << (range.len() - start).min(STRETCH)) - 1;
             visit(start, !(word >> (bit % 8)) & in_range);
         }
+    }
+
+    /// Writes `unset` or `set` for each bit of `range`.
+    #[inline(always)]
+    pub(crate) fn expand<T: Copy>(self, range: Range<usize>, out: &mut [T], [unset, set]: [T; 2]) {
+        self.for_each_null_word(
+            range,
+            #[inline(always)]
+            |start, zeros| {
+                let value = |place: usize| if zeros & 1 << place == 0 { set } else { unset };
+                match out[start..].first_chunk_mut::<STRETCH>() {
+                    Some(whole) => (0..STRETCH).for_each(|place| whole[place] = value(place)),
+                    None => out[start..]
+                        .iter_mut()
+                        .zip(0..)
+                        .for_each(|(slot, place)| *slot = value(place)),
+                }
+            },
+        );
     }
 }
 
@@ -112,6 +137,7 @@ impl<'a> Column<'a> {
             end += match_values!(&chunk.values, values => values.len(),
                 Values::F64(values) => values.len(),
                 Values::F32(values) => values.len(),
+                Values::Bits { count, .. } => *count,
                 Values::Strided { values, step } => values.len().div_ceil(*step),
                 Values::Text { views, .. } => views.len(),
             );
@@ -197,6 +223,7 @@ impl<'a> Column<'a> {
                 match_values!(&chunk.values, values => update_prefetching(&values[own], out, |v, _| v as f64),
                     Values::F64(values) => update_prefetching(&values[own], out, |v, _| v),
                     Values::F32(values) => update_prefetching(&values[own], out, |v, _| v.into()),
+                    Values::Bits { bits, .. } => bits.expand(own, out, [0.0, 1.0]),
                     Values::Strided { values, step } => {
                         for (slot, row) in out.iter_mut().zip(own) {
                             *slot = values[row * step];

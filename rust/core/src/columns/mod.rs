@@ -1,11 +1,13 @@
 //! Arrow columns in, tables out, and the only code that knows how null is stored.
 
+mod ahead;
 mod column;
 mod domain;
 mod nullable;
 mod sink;
 mod table;
 
+pub(crate) use ahead::Ahead;
 pub(crate) use column::match_values;
 pub use column::{Chunk, Column, Validity, Values};
 pub use domain::{CheckedColumn, Domain, Size};

@@ -2,7 +2,7 @@
 
 use super::word::Word;
 
-/// The words in a bucket, which then fills one cache line.
+/// The words in a bucket, which then fills one cache line, or two if they are wide.
 const SLOTS: usize = 4;
 
 /// A few words, each with a nonzero id. The words are split into their low and high parts so that
@@ -12,25 +12,27 @@ const SLOTS: usize = 4;
 #[repr(C, align(64))]
 pub struct Bucket<W: Word> {
     low: [u64; SLOTS],
-    ids: [u32; SLOTS],
     high: [W::High; SLOTS],
+    /// One more than the slots, which stays zero.
+    ids: [u32; SLOTS + 1],
 }
 
 impl<W: Word> Bucket<W> {
+    /// A bit for each slot that holds `word`. An empty one holds zero.
     #[inline(always)]
-    fn holds(&self, slot: usize, word: W) -> bool {
+    fn matches(&self, word: W) -> u32 {
         let (low, high) = word.split();
-        (self.low[slot] == low) & (self.high[slot] == high)
+        let mut bits = 0;
+        for slot in 0..SLOTS {
+            bits |= u32::from((self.low[slot] == low) & (self.high[slot] == high)) << slot;
+        }
+        bits
     }
 
     /// The id of `word`, or zero if it is not in this bucket.
     #[inline(always)]
     pub fn id_of(&self, word: W) -> u32 {
-        let mut id = 0;
-        for slot in 0..SLOTS {
-            id |= self.ids[slot] & u32::from(self.holds(slot, word)).wrapping_neg();
-        }
-        id
+        self.ids[(self.matches(word) | 1 << SLOTS).trailing_zeros() as usize]
     }
 }
 
@@ -42,12 +44,12 @@ pub struct Buckets<W: Word> {
 
 impl<W: Word> Buckets<W> {
     /// A table for about `expected` words. One that stays in cache is kept sparse, so that few
-    /// buckets overflow, and a larger one is half full.
+    /// buckets overflow, and a larger one is a third full.
     pub fn new(expected: usize) -> Self {
-        let half_full = 2 * expected / SLOTS;
+        let third_full = 3 * expected / SLOTS;
         let sparse = (2 * expected).min(1 << 12);
-        let buckets = half_full.max(sparse).max(16);
-        Self { buckets: vec![Bucket::default(); buckets.next_power_of_two()], count: 0 }
+        let buckets = third_full.max(sparse).max(16);
+        Self { buckets: vec![Bucket::default(); buckets], count: 0 }
     }
 
     /// Every bucket, for a caller that looks in many [homes](Self::home) at once.
@@ -59,7 +61,7 @@ impl<W: Word> Buckets<W> {
     /// The bucket where `word` is looked for first.
     #[inline(always)]
     pub fn home(&self, word: W) -> usize {
-        (word.hash() >> (64 - self.buckets.len().trailing_zeros())) as usize
+        ((u128::from(word.hash()) * self.buckets.len() as u128) >> 64) as usize
     }
 
     /// The bucket and slot that hold `word`, or else the empty ones where it belongs.
@@ -68,14 +70,14 @@ impl<W: Word> Buckets<W> {
         let mut index = self.home(word);
         loop {
             let bucket = &self.buckets[index];
-            let mut open = 0u32;
+            let mut open = bucket.matches(word);
             for slot in 0..SLOTS {
-                open |= u32::from(bucket.holds(slot, word) | (bucket.ids[slot] == 0)) << slot;
+                open |= u32::from(bucket.ids[slot] == 0) << slot;
             }
             if open != 0 {
                 return (index, open.trailing_zeros() as usize % SLOTS);
             }
-            index = (index + 1) & (self.buckets.len() - 1);
+            index = if index + 1 < self.buckets.len() { index + 1 } else { 0 };
         }
     }
 
@@ -103,7 +105,9 @@ impl<W: Word> Buckets<W> {
     #[cold]
     #[inline(never)]
     fn grow(&mut self) {
-        for (word, id) in std::mem::replace(self, Self::new(self.count)).into_pairs() {
+        for (word, id) in
+            std::mem::replace(self, Self::new(self.count + self.count / 2)).into_pairs()
+        {
             self.add(word, id);
         }
     }
@@ -114,7 +118,7 @@ impl<W: Word> Buckets<W> {
         let mut pairs = vec![(W::default(), 0); self.count + SLOTS];
         let mut count = 0;
         for bucket in &self.buckets {
-            for (slot, id) in bucket.ids.into_iter().enumerate() {
+            for (slot, id) in bucket.ids.into_iter().enumerate().take(SLOTS) {
                 pairs[count] = (W::join(bucket.low[slot], bucket.high[slot]), id);
                 count += usize::from(id != 0);
             }

@@ -6,7 +6,7 @@ use super::word::Word;
 use crate::Result;
 use crate::columns::{Column, Values, match_values};
 use crate::runtime::parallel;
-use crate::runtime::simd::{self, update_prefetching};
+use crate::runtime::simd::{self};
 
 /// Arrow keeps text of up to this length inside its view, and a word holds it whole.
 pub const SHORT_TEXT_BYTES: usize = 12;
@@ -86,6 +86,7 @@ impl<'a> KeyColumn<'a> {
             None => return Ok(plain(1, false)),
             Some(Values::Text { .. }) => return Ok(plain(SHORT_TEXT_BITS, has_long_text(column))),
             Some(Values::F64(_) | Values::F32(_)) => return Ok(plain(64, false)),
+            Some(Values::Bits { .. }) => return Ok(Self { bias: 1, ..plain(2, false) }),
             Some(_) => {}
         }
         let extent = if is_alone && !column.has_nulls() {
@@ -113,16 +114,12 @@ impl<'a> KeyColumn<'a> {
         for (chunk, own, positions) in self.column.pieces(rows.clone()) {
             let out = &mut out[positions];
             match_values!(&chunk.values,
-                values => update_prefetching(&values[own], out, |value, _| integer_word(value.into())),
-                Values::F64(values) => update_prefetching(&values[own], out, |value, _| float_word(value)),
-                Values::F32(values) => update_prefetching(&values[own], out, |value, _| float_word(value.into())),
+                values => convert_prefetching(&values[own], out, |value| integer_word(value.into())),
+                Values::F64(values) => convert_prefetching(&values[own], out, |value| float_word(value)),
+                Values::F32(values) => convert_prefetching(&values[own], out, |value| float_word(value.into())),
+                Values::Bits { bits, .. } => bits.expand(own, out, [0, 1].map(integer_word)),
                 Values::Strided { .. } => unreachable!("a matrix has no keys"),
-                Values::Text { views, .. } => {
-                    for (word, row) in out.iter_mut().zip(own) {
-                        simd::prefetch_next_block(views, row);
-                        *word = W::truncate(short_text_word(views[row]));
-                    }
-                }
+                Values::Text { views, .. } => convert_prefetching(&views[own], out, |view| W::truncate(short_text_word(view))),
             );
         }
         self.column.for_each_null(rows, |position| out[position] = W::default());
@@ -140,6 +137,20 @@ impl<'a> KeyColumn<'a> {
             }
         }
         self.column.for_each_null(rows, |position| out[position] = None);
+    }
+}
+
+/// Writes the `word` of each of `values`, and asks for the next block of their column.
+#[inline(always)]
+fn convert_prefetching<T: Copy, W>(values: &[T], out: &mut [W], word: impl Fn(T) -> W) {
+    const STEP: usize = 64;
+    for (values, out) in values.chunks(STEP).zip(out.chunks_mut(STEP)) {
+        if values.len() == STEP {
+            (0..STEP)
+                .step_by(STEP / size_of::<T>())
+                .for_each(|row| simd::prefetch_next_block(values, row));
+        }
+        simd::convert(values, out, &word);
     }
 }
 
@@ -164,17 +175,23 @@ fn float_word<W: Word>(value: f64) -> W {
 /// length plus one, which sets the empty text apart from null.
 #[inline(always)]
 fn short_text_word([length, a, b, c]: [u32; 4]) -> u128 {
-    let [a, b, c] = [a, b, c].map(|part| u128::from(part.to_be()));
-    a << 72 | b << 40 | c << 8 | (u128::from(length) + 1)
+    let rest = u64::from_be_bytes(bytemuck::cast([b, c]));
+    u128::from(a.to_be()) << 72 | u128::from(rest) << 8 | u128::from(length.wrapping_add(1) as u8)
 }
 
 /// The text of an Arrow view, which is inside the view if it is short and otherwise in a buffer.
 #[inline(always)]
 fn text_bytes<'a>(view: &'a [u32; 4], buffers: &[&'a [u8]]) -> &'a [u8] {
     let [length, _, buffer, start] = view.map(|part| part as usize);
+    if length <= SHORT_TEXT_BYTES {
+        return &bytemuck::bytes_of(view)[4..4 + length];
+    }
     // The view of a null may point nowhere.
-    let stored = || buffers.get(buffer)?.get(start..)?.get(..length);
-    bytemuck::bytes_of(view).get(4..4 + length).or_else(stored).unwrap_or_default()
+    let text =
+        buffers.get(buffer).and_then(|all| all.get(start..start + length)).unwrap_or_default();
+    // Texts usually lie in the order of their rows.
+    simd::prefetch(text, 2048);
+    text
 }
 
 #[cfg(test)]

@@ -3,6 +3,7 @@
 use std::ops::Range;
 
 use super::UNKNOWN;
+use super::merge::{Merged, merge};
 use super::routes::Routes;
 use super::rows::{KeyBlock, Keys};
 use super::sample::KeySample;
@@ -33,17 +34,45 @@ fn insert<W: Word>(table: &mut KeyTable<W>, rows: Range<usize>, mut visit: impl 
     }
 }
 
+/// An empty table of the size and kind that a sample of `keys` calls for.
+fn table_for<'a, W: Word>(keys: &'a Keys) -> KeyTable<'a, W> {
+    let rows = keys.rows();
+    let sample = KeySample::<W>::new(keys, rows);
+    let groups = sample.groups().min(rows / 4);
+    let window = sample.window(Shard::default(), groups, rows);
+    KeyTable::new(keys, Shard::default(), window, groups)
+}
+
 /// Inserts every key, and calls `visit` with the ids. It gives the first row of each.
 fn insert_all(keys: &Keys, visit: impl FnMut(&[u32])) -> Vec<u64> {
-    let rows = keys.rows();
     with_word!(keys, W => {
-        let sample = KeySample::<W>::new(keys, rows);
-        let groups = sample.groups().min(rows / 4);
-        let window = sample.window(Shard::default(), groups, rows);
-        let mut table = KeyTable::<W>::new(keys, Shard::default(), window, groups);
-        insert(&mut table, 0..rows, visit);
+        let mut table = table_for::<W>(keys);
+        insert(&mut table, 0..keys.rows(), visit);
         table.into_first_rows()
     })
+}
+
+/// Numbers keys in order of appearance, some rows at a time.
+pub struct Numberer<'a>(Box<Extend<'a>>);
+
+type Extend<'a> = dyn FnMut(Range<usize>, &mut Vec<u32>) -> usize + Send + 'a;
+
+impl<'a> Numberer<'a> {
+    /// One that has seen none of `keys`.
+    pub fn new(keys: &'a Keys) -> Self {
+        with_word!(keys, W => {
+            let mut table = table_for::<W>(keys);
+            Self(Box::new(move |rows, ids| {
+                insert(&mut table, rows, |own| ids.extend(own));
+                table.first_rows().len()
+            }))
+        })
+    }
+
+    /// Appends the number of each of `rows` to `ids`, and gives how many keys there are so far.
+    pub fn extend(&mut self, rows: Range<usize>, ids: &mut Vec<u32>) -> usize {
+        self.0(rows, ids)
+    }
 }
 
 /// Numbers the keys in order of appearance.
@@ -51,6 +80,23 @@ pub fn number(columns: &[Column]) -> Result<Numbering> {
     let keys = Keys::new(columns)?;
     let mut ids = Vec::with_capacity(keys.rows());
     let first_rows = insert_all(&keys, |own| ids.extend(own));
+    Ok(Numbering { ids, first_rows })
+}
+
+/// Numbers the keys in ascending order. Where most are repeats, it is faster than sorting them all.
+pub fn rank(columns: &[Column]) -> Result<Numbering> {
+    let keys = Keys::new(columns)?;
+    let mut ids = Vec::with_capacity(keys.rows());
+    let Merged { members, first_rows, .. } = with_word!(keys, W => {
+        let mut table = table_for::<W>(&keys);
+        insert(&mut table, 0..keys.rows(), |own| ids.extend(own));
+        merge(&[table.finish()], 1)?
+    });
+    let mut ranks = vec![0; members.len()];
+    for (member, rank) in members.iter().zip(0..) {
+        ranks[member.group as usize] = rank;
+    }
+    ids.iter_mut().for_each(|id: &mut u32| *id = ranks[*id as usize]);
     Ok(Numbering { ids, first_rows })
 }
 

@@ -35,7 +35,7 @@ pub fn merge<W: Word>(tables: &[TableContents<W>], per_shard: usize) -> Result<M
         return Ok(merge_by_value(tables, first.clone()));
     }
     let tasks = parallel::pieces(0..tables.len(), per_shard).collect();
-    let shards = parallel::map(tasks, |parts| Ok(merge_shard(tables, parts)))?;
+    let shards = parallel::map(tasks, |parts| merge_shard(tables, parts))?;
     Ok(shards.into_iter().reduce(Merged::followed_by).expect("there is a table"))
 }
 
@@ -54,7 +54,7 @@ fn merge_by_value<'a, W>(tables: &[TableContents<'a, W>], mut values: KeyValues<
 }
 
 /// Merges the tables at `parts`, which hold exact words of one shard.
-fn merge_shard<W: Word>(tables: &[TableContents<W>], parts: Range<usize>) -> Merged {
+fn merge_shard<W: Word>(tables: &[TableContents<W>], parts: Range<usize>) -> Result<Merged> {
     let mut members = Vec::new();
     for part in parts.clone() {
         let groups = tables[part].ascending.iter();
@@ -62,10 +62,11 @@ fn merge_shard<W: Word>(tables: &[TableContents<W>], parts: Range<usize>) -> Mer
     }
     if parts.len() == 1 {
         let bounds = (0..=members.len()).collect();
-        return Merged::new(tables, members, bounds);
+        return Ok(Merged::new(tables, members, bounds));
     }
-    let words = tables[parts].iter().flat_map(|table| &table.ascending);
-    arrange(tables, &members, Sorted::of_words(words.map(|&(word, _)| word)))
+    let ascending = tables[parts].iter().flat_map(|table| &table.ascending);
+    let words: Vec<_> = ascending.map(|&(word, _)| word).collect();
+    Ok(arrange(tables, &members, Sorted::of_words(&words)?))
 }
 
 /// Puts `members` in the order that their keys were `sorted` into.
@@ -75,6 +76,32 @@ fn arrange<W>(tables: &[TableContents<W>], members: &[Member], sorted: Sorted) -
 }
 
 impl Merged {
+    /// The groups between consecutive `bounds`, where each part has one range of them.
+    pub fn of_runs(bounds: &[usize], parts: impl Iterator<Item = Range<usize>>) -> Self {
+        let groups = bounds.len() - 1;
+        let mut members = Vec::with_capacity(groups + parts.size_hint().0);
+        let mut starts = Vec::with_capacity(bounds.len());
+        for (own, part) in parts.zip(0..) {
+            // The first group may have begun in the part before.
+            let begun = starts.len() - own.start;
+            starts.extend(members.len() + begun..members.len() + own.len());
+            members.extend((0..own.len() as u32).map(|group| Member { part, group }));
+        }
+        starts.push(members.len());
+        let first_rows = bounds[..groups].iter().map(|&row| row as u64).collect();
+        Self { members, bounds: starts, first_rows }
+    }
+
+    /// The number of distinct keys.
+    pub fn groups(&self) -> usize {
+        self.first_rows.len()
+    }
+
+    /// In how many parts a key is, on average.
+    pub fn members_per_group(&self) -> usize {
+        self.members.len() / self.groups().max(1)
+    }
+
     fn new<W>(tables: &[TableContents<W>], members: Vec<Member>, bounds: Vec<usize>) -> Self {
         let first_row = |run: &[usize]| {
             let Member { part, group } = members[run[0]];

@@ -19,13 +19,14 @@ mod sample;
 mod shard;
 mod stream_id;
 mod table;
+mod text;
 mod values;
 mod word;
 
-pub(crate) use find::count;
-pub use find::{Numbering, find, number};
+pub(crate) use find::{Numberer, count};
+pub use find::{Numbering, find, number, rank};
 pub use merge::Member;
-pub(crate) use merge::merge;
+pub(crate) use merge::{Merged, merge};
 pub use order::distinct;
 pub(crate) use routes::{LONG_RUN, Routes};
 pub(crate) use rows::Keys;

@@ -8,6 +8,8 @@ use super::values::{ColumnValues, KeyValues};
 use super::word::{Word, with_word};
 use crate::Result;
 use crate::columns::Column;
+use crate::runtime::parallel;
+use crate::runtime::simd::BLOCK_ROWS;
 
 /// A list of keys in ascending order. Equal keys keep the order that they had.
 pub struct Sorted {
@@ -19,14 +21,41 @@ pub struct Sorted {
 
 impl Sorted {
     /// Sorts exact words. Stretches that are already in order cost little.
-    pub fn of_words<W: Word>(words: impl Iterator<Item = W>) -> Self {
-        let mut pairs: Vec<(W, u32)> = words.zip(0..).collect();
-        pairs.sort_by_key(|&(word, _)| word);
-        let starts = (0..pairs.len()).filter(|&at| at == 0 || pairs[at].0 != pairs[at - 1].0);
-        Self {
-            bounds: starts.chain([pairs.len()]).collect(),
-            order: pairs.iter().map(|&(_, place)| place).collect(),
+    pub fn of_words<W: Word>(words: &[W]) -> Result<Self> {
+        let place_bits = usize::BITS - words.len().leading_zeros();
+        let greatest: u128 = words.iter().max().map_or(0, |&word| word.into());
+        let places = words.iter().zip(0u32..);
+        // A word and its place sort fastest as one integer.
+        if greatest.leading_zeros() >= place_bits {
+            let packed = places.map(|(&word, place)| word.into() << place_bits | u128::from(place));
+            let low_bits = (1 << place_bits) - 1;
+            Self::of_items(packed.collect(), |item| (item >> place_bits, (item & low_bits) as u32))
+        } else {
+            Self::of_items(places.map(|(&word, place)| (word.into(), place)).collect(), |pair| pair)
         }
+    }
+
+    /// Sorts distinct `items`, each of which can be `split` into a word and a place.
+    fn of_items<T: Copy + Ord + Send>(
+        mut items: Vec<T>,
+        split: impl Fn(T) -> (u128, u32),
+    ) -> Result<Self> {
+        const FEW_RUNS: usize = 64;
+        let mut descents = items.windows(2).filter(|pair| pair[0] > pair[1]);
+        if descents.nth(FEW_RUNS).is_some() {
+            let size = items.len().div_ceil(parallel::threads()).max(parallel::grain(20));
+            parallel::map(items.chunks_mut(size).collect(), |part| {
+                part.sort_unstable();
+                Ok(())
+            })?;
+        }
+        // This sort finds the runs, and only merges them.
+        items.sort();
+        let word = |at: usize| split(items[at]).0;
+        let mut bounds = Vec::with_capacity(items.len() + 1);
+        bounds.extend((0..items.len()).filter(|&at| at == 0 || word(at) != word(at - 1)));
+        bounds.push(items.len());
+        Ok(Self { bounds, order: items.iter().map(|&item| split(item).1).collect() })
     }
 
     /// Sorts `count` keys by their first piece, then each tie by its next piece, and so on. That
@@ -116,8 +145,11 @@ pub fn distinct(columns: &[Column]) -> Result<Numbering> {
     let Sorted { order, bounds } = if keys.is_exact() {
         with_word!(keys, W => {
             let mut words = vec![W::default(); rows];
-            keys.pack(0..rows, &mut words, &mut vec![W::default(); rows]);
-            Sorted::of_words(words.into_iter())
+            let mut scratch = [W::default(); BLOCK_ROWS];
+            for rows in parallel::pieces(0..rows, BLOCK_ROWS) {
+                keys.pack(rows.clone(), &mut words[rows], &mut scratch);
+            }
+            Sorted::of_words(&words)?
         })
     } else {
         let mut values = KeyValues::new(&keys);

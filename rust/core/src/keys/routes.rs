@@ -6,6 +6,7 @@ use crate::runtime::simd::BLOCK_ROWS;
 pub const LONG_RUN: usize = 96;
 
 /// The rows of a block that a task is to use, and the group of each.
+#[derive(Clone)]
 pub struct Routes {
     /// The number of rows to use.
     pub count: usize,

@@ -3,10 +3,11 @@
 use std::ops::Range;
 
 use super::column::KeyColumn;
+use super::shard::Shard;
 use super::values::KeyValues;
 use super::word::Word;
-use crate::columns::Column;
-use crate::runtime::simd::{BLOCK_ROWS, convert};
+use crate::columns::{Ahead, Column};
+use crate::runtime::simd::BLOCK_ROWS;
 use crate::{Error, Result};
 
 /// The columns that together make each row's key.
@@ -14,6 +15,8 @@ pub struct Keys<'a> {
     pub(super) columns: Vec<KeyColumn<'a>>,
     /// The width of a whole key in bits, if a word can hold it.
     bits: Option<u32>,
+    /// The column with the widest words.
+    widest: &'a Column<'a>,
 }
 
 impl<'a> Keys<'a> {
@@ -27,7 +30,8 @@ impl<'a> Keys<'a> {
         let columns = columns.collect::<Result<Vec<_>>>()?;
         let bits = columns.iter().map(|column| column.bits).sum();
         let fits = bits <= u128::BITS && !columns.iter().any(|column| column.has_long_text);
-        Ok(Self { columns, bits: fits.then_some(bits) })
+        let widest = columns.iter().max_by_key(|column| column.bits).expect("there is one").column;
+        Ok(Self { columns, bits: fits.then_some(bits), widest })
     }
 
     /// The number of rows.
@@ -61,11 +65,15 @@ impl<'a> Keys<'a> {
     /// The words of scattered `rows`.
     pub fn words_at<W: Word>(&self, rows: impl Iterator<Item = usize>) -> Vec<W> {
         let mut block = KeyBlock::new(self);
-        let word = |row: usize| {
+        let rows: Vec<_> = rows.collect();
+        let word = |(index, &row): (usize, &usize)| {
+            if let Some(&later) = rows.get(index + 16) {
+                self.columns.iter().for_each(|key| key.column.starting_at(later).fetch(0));
+            }
             block.read(self, row..row + 1);
             block.words[0]
         };
-        rows.map(word).collect()
+        rows.iter().enumerate().map(word).collect()
     }
 }
 
@@ -75,17 +83,20 @@ pub struct KeyBlock<'a, W> {
     pub start: usize,
     count: usize,
     words: Vec<W>,
-    /// Where [`Self::gather`] puts its words.
+    /// Where [`Self::keep`] puts its words.
     pub scratch: Vec<W>,
     /// The keys themselves, which are read only if words are not exact.
     pub values: KeyValues<'a>,
+    /// Later rows of the widest key column, for a loop over this block to prefetch.
+    pub ahead: Ahead<'a>,
 }
 
 impl<'a, W: Word> KeyBlock<'a, W> {
     /// An empty block with room for rows of `keys`.
-    pub fn new(keys: &Keys) -> Self {
+    pub fn new(keys: &Keys<'a>) -> Self {
         let words = vec![W::default(); keys.rows().min(BLOCK_ROWS)];
-        Self { start: 0, count: 0, scratch: words.clone(), words, values: KeyValues::new(keys) }
+        let (values, ahead) = (KeyValues::new(keys), keys.widest.starting_at(0));
+        Self { start: 0, count: 0, scratch: words.clone(), words, values, ahead }
     }
 
     /// Replaces the block by the keys of `rows`.
@@ -93,6 +104,7 @@ impl<'a, W: Word> KeyBlock<'a, W> {
     pub fn read(&mut self, keys: &Keys<'a>, rows: Range<usize>) {
         self.start = rows.start;
         self.count = rows.len();
+        self.ahead = keys.widest.ahead_of(&rows);
         if keys.is_exact() {
             keys.pack(rows, &mut self.words, &mut self.scratch);
         } else {
@@ -107,10 +119,22 @@ impl<'a, W: Word> KeyBlock<'a, W> {
         &self.words[..self.count]
     }
 
-    /// Copies the words at `positions` to the start of `scratch`.
+    /// Copies the words in `shard` to the start of `scratch`, writes their positions, and gives their
+    /// number. Every word is written, with no branch, and one outside is overwritten by the next.
     #[inline(always)]
-    pub fn gather(&mut self, positions: &[u16]) {
-        convert(positions, &mut self.scratch, |position| self.words[usize::from(position)]);
+    pub fn keep(&mut self, shard: Shard<W>, positions: &mut [u16; BLOCK_ROWS]) -> usize {
+        let is_member = shard.membership();
+        let (ahead, scratch) = (self.ahead, &mut self.scratch[..]);
+        let mut count = 0;
+        for (step, words) in self.words[..self.count].chunks(Ahead::STEP).enumerate() {
+            ahead.fetch_wide(step);
+            for (position, &word) in (step * Ahead::STEP..).zip(words) {
+                scratch[count] = word;
+                positions[count % BLOCK_ROWS] = position as u16;
+                count += usize::from(is_member(word));
+            }
+        }
+        count
     }
 }
 

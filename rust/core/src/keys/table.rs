@@ -10,7 +10,8 @@ use super::rows::{KeyBlock, Keys};
 use super::shard::Shard;
 use super::values::KeyValues;
 use super::word::Word;
-use crate::runtime::simd::{self, BLOCK_ROWS, LOOKAHEAD, convert, prefetch, prefetch_whole};
+use crate::columns::Ahead;
+use crate::runtime::simd::{self, BLOCK_ROWS, LOOKAHEAD, convert, prefetch_whole};
 
 /// The distinct keys among some rows, each with an id.
 pub struct KeyTable<'a, W: Word> {
@@ -90,10 +91,10 @@ impl<'a, W: Word> KeyTable<'a, W> {
             #[inline(always)]
             || {
                 block.read(self.keys, rows);
-                self.insert_run(&block, routes).unwrap_or_else(
-                    #[inline(always)]
-                    || self.insert_each(&mut block, routes),
-                )
+                match self.insert_run(&block, routes) {
+                    Some(run) => run,
+                    None => self.insert_each(&mut block, routes),
+                }
             },
         );
         self.block = Some(block);
@@ -119,9 +120,17 @@ impl<'a, W: Word> KeyTable<'a, W> {
     fn insert_run(&mut self, block: &KeyBlock<'a, W>, routes: &mut Routes) -> Option<usize> {
         let words = block.words();
         let first = words[0];
-        let is_same = |words: &&[W]| words.iter().fold(true, |all, &word| all & (word == first));
+        if words.get(LONG_RUN - 1) != Some(&first) {
+            return None;
+        }
         // The run is measured 32 words at a time, with SIMD, and then its end one word at a time.
-        let whole = words.chunks(32).take_while(is_same).map(<[W]>::len).sum();
+        let mut whole = 0;
+        for some in words.as_chunks::<32>().0 {
+            if simd::mask(some, |word| word != first) != 0 {
+                break;
+            }
+            whole += some.len();
+        }
         let run = whole + words[whole..].iter().take_while(|&&word| word == first).count();
         if run < LONG_RUN {
             return None;
@@ -148,9 +157,8 @@ impl<'a, W: Word> KeyTable<'a, W> {
             routes.count = rows;
             self.assign(block.words(), &mut routes.ids[..rows], block, |index| index);
         } else {
-            routes.count = select(block.words(), self.shard.membership(), &mut routes.positions);
+            routes.count = block.keep(self.shard, &mut routes.positions);
             let positions = &routes.positions[..routes.count];
-            block.gather(positions);
             let words = &block.scratch[..routes.count];
             let ids = &mut routes.ids[..routes.count];
             self.assign(words, ids, block, |index| positions[index].into());
@@ -167,7 +175,9 @@ impl<'a, W: Word> KeyTable<'a, W> {
         block: &KeyBlock<'a, W>,
         position: impl Fn(usize) -> usize + Copy,
     ) {
-        self.probe_once(words, ids, block, position);
+        if self.probe_once(words, ids, block, position) {
+            return;
+        }
         let mut missed = [0; BLOCK_ROWS];
         let count = select(ids, |id| id == UNKNOWN, &mut missed);
         for index in missed[..count].iter().map(|&index| usize::from(index)) {
@@ -176,7 +186,7 @@ impl<'a, W: Word> KeyTable<'a, W> {
     }
 
     /// Looks for each word in one place only, which finds nearly all that are known. With no
-    /// branches, many cache misses overlap.
+    /// branches, many cache misses overlap. It gives true if it is sure to have found them all.
     #[inline(always)]
     fn probe_once(
         &self,
@@ -184,25 +194,28 @@ impl<'a, W: Word> KeyTable<'a, W> {
         ids: &mut [u32],
         block: &KeyBlock<'a, W>,
         position: impl Fn(usize) -> usize,
-    ) {
+    ) -> bool {
         let words = &words[..ids.len()];
-        if self.window.len() > 1 {
-            let base = self.base;
-            let last = self.window.len() - 1;
-            convert(words, ids, |word| window_offset(base, last, word) as u32);
-            fetch(&self.window, ids, |_, &id_plus_one| id_plus_one);
+        let ahead = block.ahead;
+        let has_all = if self.window.len() > 1 {
+            let (base, last) = (self.base, self.window.len() - 1);
+            let place = |word| window_offset(base, last, word);
+            look_up(&self.window, words, ids, ahead, place, |&id_plus_one, _| id_plus_one)
         } else {
-            convert(words, ids, |word| self.buckets.home(word) as u32);
-            fetch(
+            let place = |word| self.buckets.home(word);
+            look_up(
                 self.buckets.all(),
+                words,
                 ids,
+                ahead,
+                place,
                 #[inline(always)]
-                |row, bucket| bucket.id_of(words[row]),
-            );
-        }
-        if let Some(values) = &self.values {
-            values.confirm(ids, &block.values, position);
-        }
+                |bucket, word| bucket.id_of(word),
+            )
+        };
+        let Some(values) = &self.values else { return has_all };
+        values.confirm(ids, &block.values, position);
+        false
     }
 
     /// The place of `word` in the window, if it has one.
@@ -298,22 +311,45 @@ fn select<T: Copy>(
     count
 }
 
-/// Replaces each place in `table` by the id there. `read` gives the id plus one, so that an empty
-/// place becomes [`UNKNOWN`].
+/// Writes the id of each of `words`, from its `place` in `table`, and gives true if all had one.
+/// `read` gives the id plus one, so that an empty place becomes [`UNKNOWN`].
 #[inline(always)]
-fn fetch<T>(table: &[T], places: &mut [u32], read: impl Fn(usize, &T) -> u32) {
+fn look_up<T, W: Word>(
+    table: &[T],
+    words: &[W],
+    ids: &mut [u32],
+    ahead: Ahead,
+    place: impl Fn(W) -> usize,
+    read: impl Fn(&T, W) -> u32,
+) -> bool {
+    const STEP: usize = Ahead::STEP;
+    let mut all_bits = 0;
     let mut done = 0;
     if size_of_val(table) > simd::CACHE_BYTES {
-        places.iter().take(LOOKAHEAD).for_each(|&place| prefetch(table, place as usize));
-        done = places.len().saturating_sub(LOOKAHEAD);
+        // Each id holds its place until its turn comes.
+        convert(words, ids, |word| place(word) as u32);
+        ids.iter().take(LOOKAHEAD).for_each(|&place| prefetch_whole(table, place as usize));
+        done = ids.len().saturating_sub(LOOKAHEAD);
         for row in 0..done {
-            prefetch_whole(table, places[row + LOOKAHEAD] as usize);
-            places[row] = read(row, &table[places[row] as usize]).wrapping_sub(1);
+            prefetch_whole(table, ids[row + LOOKAHEAD] as usize);
+            ids[row] = read(&table[ids[row] as usize], words[row]).wrapping_sub(1);
+            all_bits |= ids[row];
+        }
+    } else {
+        for (words, ids) in words.as_chunks::<STEP>().0.iter().zip(ids.as_chunks_mut::<STEP>().0) {
+            ahead.fetch_wide(done / STEP);
+            for row in 0..STEP {
+                ids[row] = read(&table[place(words[row])], words[row]).wrapping_sub(1);
+                all_bits |= ids[row];
+            }
+            done += STEP;
         }
     }
-    for (row, place) in (done..).zip(&mut places[done..]) {
-        *place = read(row, &table[*place as usize]).wrapping_sub(1);
+    for (&word, id) in words[done..].iter().zip(&mut ids[done..]) {
+        *id = read(&table[place(word)], word).wrapping_sub(1);
+        all_bits |= *id;
     }
+    all_bits >> (u32::BITS - 1) == 0
 }
 
 #[cfg(test)]

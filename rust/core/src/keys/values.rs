@@ -2,11 +2,9 @@
 
 use std::ops::Range;
 
-use xxhash_rust::xxh3::xxh3_64;
-
-use super::UNKNOWN;
 use super::rows::Keys;
 use super::word::Word;
+use super::{UNKNOWN, text};
 use crate::runtime::simd::{CACHE_BYTES, prefetch};
 
 /// One key column, for some rows.
@@ -70,8 +68,8 @@ impl<'a> KeyValues<'a> {
                     }
                 }
                 ColumnValues::Text(texts) => {
-                    for (word, text) in out.iter_mut().zip(texts) {
-                        mix(word, text.map_or(0, xxh3_64));
+                    for (word, own) in out.iter_mut().zip(texts) {
+                        mix(word, text::hash(own.unwrap_or_default()));
                     }
                 }
             }
@@ -100,13 +98,21 @@ impl<'a> KeyValues<'a> {
         for pair in self.columns.iter().zip(&other.columns) {
             match pair {
                 (ColumnValues::Words(own), ColumnValues::Words(new)) => {
-                    confirm_column(own, ids, |index| new[place(index)]);
+                    confirm_column(own, ids, |known, index| *known == new[place(index)]);
                 }
                 (ColumnValues::Text(own), ColumnValues::Text(new)) => {
                     if size_of_val(&own[..]) > CACHE_BYTES / 4 {
                         prefetch_text(own, ids);
                     }
-                    confirm_column(own, ids, |index| new[place(index)]);
+                    confirm_column(
+                        own,
+                        ids,
+                        #[inline(always)]
+                        |&known, index| match (known, new[place(index)]) {
+                            (Some(known), Some(new)) => text::are_equal(known, new),
+                            (known, new) => known.is_none() && new.is_none(),
+                        },
+                    );
                 }
                 _ => unreachable!("both lists are of the same keys"),
             }
@@ -115,10 +121,11 @@ impl<'a> KeyValues<'a> {
 }
 
 #[inline(always)]
-fn confirm_column<T: PartialEq>(known: &[T], ids: &mut [u32], value: impl Fn(usize) -> T) {
+fn confirm_column<T>(known: &[T], ids: &mut [u32], is_right: impl Fn(&T, usize) -> bool) {
     for (index, id) in ids.iter_mut().enumerate() {
-        if known.get(*id as usize) != Some(&value(index)) {
-            *id = UNKNOWN;
+        match known.get(*id as usize) {
+            Some(value) if is_right(value, index) => {}
+            _ => *id = UNKNOWN,
         }
     }
 }

@@ -22,6 +22,13 @@ pub trait Word:
     fn hash(self) -> u64;
 }
 
+/// The two halves of a full product, mixed, so that every bit of each factor reaches the rest.
+#[inline(always)]
+pub fn folded_product(a: u64, b: u64) -> u64 {
+    let product = u128::from(a) * u128::from(b);
+    product as u64 ^ (product >> 64) as u64
+}
+
 impl Word for u64 {
     type High = ();
 
@@ -41,8 +48,7 @@ impl Word for u64 {
 
     #[inline(always)]
     fn hash(self) -> u64 {
-        let mixed = (self ^ self >> 32).wrapping_mul(0x9E37_79B9_7F4A_7C15);
-        (mixed ^ mixed >> 32).wrapping_mul(0xD6E8_FEB8_6659_FD93)
+        folded_product(self, 0x9E37_79B9_7F4A_7C15).wrapping_mul(0xD6E8_FEB8_6659_FD93)
     }
 }
 
@@ -65,7 +71,7 @@ impl Word for u128 {
 
     #[inline(always)]
     fn hash(self) -> u64 {
-        ((self >> 64) as u64).hash().wrapping_add(self as u64).hash()
+        (folded_product((self >> 64) as u64, 0xA076_1D64_78BD_642F) ^ self as u64).hash()
     }
 }
 

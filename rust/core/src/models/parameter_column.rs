@@ -21,9 +21,17 @@ pub struct ParameterColumn<'a> {
 impl<'a> ParameterColumn<'a> {
     /// Its value in each of `groups`, checked against `domain`.
     pub fn read(&self, groups: Range<usize>, domain: Domain) -> Result<Cow<'a, [Nullable]>> {
-        let mut values = self.least.read(groups.clone());
-        let greatest = self.greatest.read(groups);
-        let greatest = Nullable::unchecked(&greatest);
+        self.agreed(self.least.read(groups.clone()), &self.greatest.read(groups), domain)
+    }
+
+    /// The same for groups whose least `values` and `greatest` ones are given.
+    pub(super) fn agreed<'b>(
+        &self,
+        mut values: Cow<'b, [Nullable]>,
+        greatest: &[Nullable],
+        domain: Domain,
+    ) -> Result<Cow<'b, [Nullable]>> {
+        let greatest = Nullable::unchecked(greatest);
         if Nullable::unchecked(&values).iter().zip(greatest).any(|(least, most)| least < most) {
             for (value, &greatest) in values.to_mut().iter_mut().zip(greatest) {
                 if let Some(least) = value.get() {

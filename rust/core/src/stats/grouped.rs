@@ -1,36 +1,20 @@
-//! Splits the work of summing rows among threads.
-//!
-//! Rows are cut into stripes, whose number depends on the data alone. When many groups would make
-//! stripes costly to merge, threads split the keys into shards instead, and each group is still
-//! summed in row order. So results are the same to the last bit for any thread count and chunking.
+//! The statistics of all rows as one group, or by key.
 
 use std::ops::Range;
 
 use super::Stats;
+use super::division::{Costs, Division, Scanned};
 use super::kernels::Kernel;
 use super::pass::Router;
 use super::scan::scan;
-use crate::columns::Column;
-use crate::design::{Block, Rows};
-use crate::keys::{
-    self, KeySample, KeyTable, Keys, MIN_SAMPLED_ROWS, Member, Routes, Word, ascending_runs,
-    with_word,
-};
+use crate::columns::{Column, Values};
+use crate::design::Rows;
+use crate::keys::{self, Keys, MIN_SAMPLED_ROWS, Member, Numbering, Routes, Word, with_word};
 use crate::runtime::{memory, parallel};
 use crate::{Error, Result};
 
-const MAX_STRIPES: usize = 64;
-
-/// As many stripes as keep finishing and merging them to a tenth of the work.
-fn stripes(rows: &Rows, kernel: Kernel, groups: usize) -> Vec<Range<usize>> {
-    let count = rows.design.rows;
-    let m = rows.design.layout.width();
-    // The nanoseconds that each stripe adds.
-    let overhead = 10_000 + groups * (60 + m.pow(3) / 2);
-    let stripes = (count * kernel.cost(rows) / (10 * overhead)).clamp(1, MAX_STRIPES);
-    // A power of two divides evenly among the usual numbers of threads.
-    let size = count.div_ceil(1 << stripes.ilog2()).max(1).next_multiple_of(Block::ROWS);
-    (0..count.max(1)).step_by(size).map(|start| start..count.min(start + size)).collect()
+fn costs(rows: &Rows, kernel: Kernel) -> Costs {
+    Costs { row: kernel.cost(rows), group: 60 + rows.design.layout.width().pow(3) / 2 }
 }
 
 /// Sends every row to group zero.
@@ -52,24 +36,10 @@ impl Router for Ungrouped {
     }
 }
 
-impl<W: Word> Router for KeyTable<'_, W> {
-    fn route(&mut self, rows: Range<usize>, routes: &mut Routes) -> usize {
-        self.insert(rows, routes)
-    }
-
-    fn groups(&self) -> usize {
-        self.first_rows().len()
-    }
-
-    fn expected_groups(&self) -> usize {
-        self.expected() + self.expected() / 2
-    }
-}
-
 impl Stats {
     /// All rows as one group.
     pub fn of(rows: &Rows) -> Result<Self> {
-        let stripes = stripes(rows, Kernel::choose(rows, true), 1);
+        let stripes = costs(rows, Kernel::choose(rows, true)).stripes(rows.design.rows, 1);
         let mut parts = parallel::map(stripes, |stripe| scan(rows, stripe, &mut Ungrouped))?;
         if parts.len() == 1 {
             return Ok(parts.remove(0));
@@ -85,55 +55,41 @@ impl Stats {
         if keys.rows() != rows.design.rows {
             return Err(Error::Size("the keys do not fit the rows"));
         }
+        if let Some(means) = Self::means_by_key(rows, &keys)? {
+            return Ok(means);
+        }
         with_word!(keys, W => by_word::<W>(rows, &keys))
+    }
+
+    /// [`Self::by_key`] for each of several models of the same rows, reading the keys once.
+    pub fn each_by_key(models: &[Rows], columns: &[Column]) -> Result<(Vec<Self>, Vec<u64>)> {
+        let Numbering { ids, first_rows } = keys::rank(columns)?;
+        let ranks = [Values::U32(&ids).into()];
+        let all = models.iter().map(|rows| Ok(Self::by_key(rows, &ranks)?.0));
+        Ok((all.collect::<Result<_>>()?, first_rows))
     }
 }
 
 /// [`Stats::by_key`], once the width of the words is chosen.
 fn by_word<W: Word>(rows: &Rows, keys: &Keys) -> Result<(Stats, Vec<u64>)> {
-    if rows.design.rows >= MIN_SAMPLED_ROWS
-        && let Some(bounds) = ascending_runs::<W>(keys, rows.design.rows)?
-    {
-        let first_rows = bounds[..bounds.len() - 1].iter().map(|&row| row as u64).collect();
-        return Ok((Stats::by_segment(rows, &bounds)?, first_rows));
-    }
-    let sample = KeySample::<W>::new(keys, rows.design.rows);
+    let scattered = match Division::<W>::of(keys)? {
+        Division::Scattered(scattered) => scattered,
+        Division::Runs(bounds) => {
+            let first_rows = bounds[..bounds.len() - 1].iter().map(|&row| row as u64).collect();
+            return Ok((Stats::by_segment(rows, &bounds)?, first_rows));
+        }
+    };
     // A sample can miss many rare keys, so they are counted if the groups come near to not fitting.
     let layout = rows.design.layout;
-    let plausible = rows.design.rows.min(MIN_SAMPLED_ROWS + 16 * sample.groups());
+    let plausible = rows.design.rows.min(MIN_SAMPLED_ROWS + 16 * scattered.sample.groups());
     if !memory::can_hold(plausible, layout.peak_floats()) {
         layout.require_memory(keys::count(keys))?;
     }
-    let groups = sample.groups().min(rows.design.rows / 4);
-    let stripes = if rows.design.rows < MIN_SAMPLED_ROWS {
-        std::iter::once(0..rows.design.rows).collect()
-    } else {
-        stripes(rows, Kernel::choose(rows, false), groups)
-    };
-    let shards = parallel::threads().div_ceil(stripes.len());
-    scan_and_merge(rows, keys, &sample, groups, &stripes, shards)
+    let costs = costs(rows, Kernel::choose(rows, false));
+    combined(scattered.scan(costs, &|stripe, router| scan(rows, stripe, router))?)
 }
 
-/// Sums each stripe of the rows for each of up to `shards` shards of the keys, of which there are
-/// about `groups`, and merges the results.
-fn scan_and_merge<W: Word>(
-    rows: &Rows,
-    keys: &Keys,
-    sample: &KeySample<W>,
-    groups: usize,
-    stripes: &[Range<usize>],
-    shards: usize,
-) -> Result<(Stats, Vec<u64>)> {
-    let shards = sample.shards(shards);
-    let tasks =
-        shards.iter().flat_map(|&shard| stripes.iter().map(move |stripe| (shard, stripe.clone())));
-    let parts = parallel::map(tasks.collect(), |(shard, stripe)| {
-        let window = sample.window(shard, groups, stripe.len());
-        let mut table = KeyTable::new(keys, shard, window, groups / shards.len());
-        Ok((scan(rows, stripe, &mut table)?, table.finish()))
-    })?;
-    let (parts, tables): (Vec<_>, Vec<_>) = parts.into_iter().unzip();
-    let merged = keys::merge(&tables, stripes.len())?;
+fn combined(Scanned { parts, merged }: Scanned<Stats>) -> Result<(Stats, Vec<u64>)> {
     let stats = Stats::combine(&parts.iter().collect::<Vec<_>>(), &merged.members, &merged.bounds)?;
     Ok((stats, merged.first_rows))
 }
@@ -141,7 +97,9 @@ fn scan_and_merge<W: Word>(
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::columns::Values;
+    use crate::design::Block;
+    use crate::keys::KeySample;
+    use crate::stats::division::Scattered;
     use crate::stats::testing::{Shape, Table};
     use crate::testing::{Random, long_texts, rows_by_key};
 
@@ -171,10 +129,10 @@ mod tests {
     fn large_inputs_are_striped_unless_their_keys_ascend() {
         let table = Table::new(Shape::numeric(2), 110_000);
         let rows = table.rows();
-        assert!(stripes(&rows, Kernel::Tiles, 1).len() > 1);
+        assert!(costs(&rows, Kernel::Tiles).stripes(110_000, 1).len() > 1);
         table.assert_group(&Stats::of(&rows).unwrap(), 0, 0..110_000);
 
-        assert!(stripes(&rows, Kernel::Unrolled, 20).len() > 1);
+        assert!(costs(&rows, Kernel::Unrolled).stripes(110_000, 20).len() > 1);
         let scattered = Random::new(1).integers(110_000, 20);
         let ascending = (0..110_000).map(|row| row / 700).collect();
         for numbers in [scattered, ascending] {
@@ -191,11 +149,12 @@ mod tests {
         let keys = Keys::new(&columns).unwrap();
         let sample = KeySample::<W>::new(&keys, count);
         assert_eq!(sample.shards(3).len(), 3);
+        let (scattered, rows) = (Scattered { keys: &keys, sample }, table.rows());
         for stripe_rows in [count, 14 * Block::ROWS] {
             let stripes: Vec<_> = parallel::pieces(0..count, stripe_rows).collect();
             let [whole, sharded] = [1, 3].map(|shards| {
-                scan_and_merge(&table.rows(), &keys, &sample, sample.groups(), &stripes, shards)
-                    .unwrap()
+                let scan = |stripe, router: &mut dyn Router| scan(&rows, stripe, router);
+                combined(scattered.scan_each(&stripes, shards, &scan).unwrap()).unwrap()
             });
             assert_grouped(&table, numbers, &sharded);
             assert!(whole.0.records == sharded.0.records);

@@ -6,10 +6,18 @@
 //! proves ill-conditioned is summed again in double-double, and keeps its low-order parts through
 //! every later merge.
 
+mod accumulators;
+mod collector;
 mod combine;
+mod discount;
+mod division;
 mod footprint;
 mod grouped;
 mod kernels;
+mod means;
+mod measures;
+mod moments;
+mod observations;
 mod pass;
 mod precision;
 mod record;
@@ -20,7 +28,11 @@ mod sums;
 mod testing;
 mod totals;
 
+pub(crate) use accumulators::{Accumulator, Events, Extremes, Ratio};
 pub use footprint::Footprint;
+pub use measures::{Measure, Statistic, measure_by_key};
+pub(crate) use moments::Moments;
+pub use observations::{Observations, Others};
 use record::Tally;
 pub use record::{Group, LowParts};
 pub use totals::Totals;

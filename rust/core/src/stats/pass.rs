@@ -230,7 +230,7 @@ fn renumber(chosen: &[u32], groups: usize) -> Vec<u32> {
 
 /// Takes the unusable ones of a block of `rows` out of its `routes`, and notes them in `footprint`.
 #[inline(always)]
-fn drop_unusable(
+pub fn drop_unusable(
     usable: &Usable,
     rows: &Range<usize>,
     routes: &mut Routes,

@@ -2,7 +2,8 @@
 
 use std::array;
 
-use super::{Aggregates, Centre, Conjugate};
+use super::normal::next_of_ratio;
+use super::{Aggregates, Centre, Conjugate, Predictive, Spread};
 use crate::columns::{Missing, Nullable, Sink};
 use crate::dist::{Distribution, Parameters, QuantileCache};
 use crate::posterior::OneParameter;
@@ -26,6 +27,16 @@ pub struct Batch<'a> {
     pub columns: &'a [&'a [Nullable]],
     /// Those of the prior, and then those of the likelihood.
     pub parameters: &'a [&'a [Nullable]],
+}
+
+/// What one group's posterior follows from.
+struct Case<P, L> {
+    prior: P,
+    likelihood: L,
+    data: Totals,
+    n: Nullable,
+    /// What every answer must be, if a statistic or a parameter is null or not finite.
+    missing: Option<Missing>,
 }
 
 /// The posteriors of a batch.
@@ -57,8 +68,54 @@ impl Batch<'_> {
         );
     }
 
+    /// Writes how surprising each of `responses` is as the next row of its group, given its size.
+    pub fn surprises<P: Conjugate<L>, L: Parameters>(
+        &self,
+        responses: &[f64],
+        sizes: &[f64],
+        out: &mut [Nullable],
+    ) {
+        let is_ratio = matches!(self.aggregates.spread, Spread::Ratio(_));
+        self.for_each_case::<P, L>(self.rows.min(Self::ROWS), |row, case| {
+            let Case { prior, likelihood, data, missing, .. } = case;
+            let (response, size) = (responses[row], sizes[row]);
+            let surprise = |law: Predictive| law.surprise(response);
+            out[row] = match missing {
+                _ if !(response.is_finite() && size.is_finite()) => Missing::NaN.into(),
+                Some(missing) => missing.into(),
+                None if is_ratio => next_of_ratio(&data, size).map(surprise).into(),
+                None if size == 0.0 => surprise(Predictive::Zero).into(),
+                None => prior.predict(likelihood, &data, size).map(surprise).into(),
+            };
+        });
+    }
+
     #[inline(always)]
     fn update<P: Conjugate<L>, L: Parameters>(&self, rows: usize, out: &mut Updated) {
+        let zero = Nullable::default();
+        self.for_each_case::<P, L>(
+            rows,
+            #[inline(always)]
+            |row, case| {
+                let posterior = case.prior.update(case.likelihood, &case.data);
+                let mut results = [zero; MAX_POSTERIOR];
+                for (place, result) in results.iter_mut().enumerate() {
+                    *result = posterior.map(|own| own.get(place)).into();
+                    out.parameters[place][row] = posterior.map_or(0.0, |own| own.get(place));
+                }
+                out.n[row] = case.n;
+                out.stand_ins[row] =
+                    case.missing.or(Missing::among(&results)).map_or(zero, Nullable::from);
+            },
+        );
+    }
+
+    #[inline(always)]
+    fn for_each_case<P: Conjugate<L>, L: Parameters>(
+        &self,
+        rows: usize,
+        mut visit: impl FnMut(usize, Case<P, L>),
+    ) {
         let count = const {
             assert!(P::ALL.len() + L::ALL.len() <= MAX_PARAMETERS);
             assert!(P::Posterior::ALL.len() <= MAX_POSTERIOR);
@@ -89,17 +146,14 @@ impl Batch<'_> {
                 parameters[place] = lanes[place][row];
             }
             let values = Nullable::unchecked(&parameters);
-            let prior = P::from_fn(|place| values[place]);
-            let posterior = prior.update(L::from_fn(|place| values[P::ALL.len() + place]), &data);
-            let mut results = [zero; MAX_POSTERIOR];
-            for (place, result) in results.iter_mut().enumerate() {
-                *result = posterior.map(|own| own.get(place)).into();
-                out.parameters[place][row] = posterior.map_or(0.0, |own| own.get(place));
-            }
-            let missing =
-                Missing::among(&given).or(Missing::among(&parameters)).or(Missing::among(&results));
-            out.n[row] = given[0];
-            out.stand_ins[row] = missing.map_or(zero, Nullable::from);
+            let case = Case {
+                prior: P::from_fn(|place| values[place]),
+                likelihood: L::from_fn(|place| values[P::ALL.len() + place]),
+                data,
+                n: given[0],
+                missing: Missing::among(&given).or(Missing::among(&parameters)),
+            };
+            visit(row, case);
         }
     }
 }

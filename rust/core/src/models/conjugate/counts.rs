@@ -1,6 +1,6 @@
 //! Proportions and rates, where the totals add to the prior's parameters.
 
-use super::Conjugate;
+use super::{Conjugate, Predictive};
 use crate::dist::{Beta, Gamma, parameters};
 use crate::stats::Totals;
 
@@ -12,11 +12,17 @@ parameters!(Binomial {});
 
 impl Conjugate<Binomial> for Beta {
     type Posterior = Self;
+    const IS_NORMAL: bool = false;
 
     #[inline(always)]
     fn update(self, _: Binomial, data: &Totals) -> Option<Self> {
         let failures = data.weight - data.total;
         Some(Self { alpha: self.alpha + data.total, beta: self.beta + failures })
+    }
+
+    #[inline(always)]
+    fn predict(self, likelihood: Binomial, data: &Totals, trials: f64) -> Option<Predictive> {
+        Some(Predictive::BetaBinomial { proportion: self.update(likelihood, data)?, trials })
     }
 }
 
@@ -28,10 +34,17 @@ parameters!(Poisson {});
 
 impl Conjugate<Poisson> for Gamma {
     type Posterior = Self;
+    const IS_NORMAL: bool = false;
 
     #[inline(always)]
     fn update(self, _: Poisson, data: &Totals) -> Option<Self> {
         Some(Self { shape: self.shape + data.total, rate: self.rate + data.weight })
+    }
+
+    #[inline(always)]
+    fn predict(self, likelihood: Poisson, data: &Totals, exposure: f64) -> Option<Predictive> {
+        let Self { shape, rate } = self.update(likelihood, data)?;
+        Some(Predictive::NegativeBinomial(Self { shape, rate: rate / exposure }))
     }
 }
 
@@ -46,10 +59,22 @@ parameters!(GammaResponse { response_shape: Positive });
 
 impl Conjugate<GammaResponse> for Gamma {
     type Posterior = Self;
+    const IS_NORMAL: bool = false;
 
     #[inline(always)]
     fn update(self, likelihood: GammaResponse, data: &Totals) -> Option<Self> {
         let shape = self.shape + likelihood.response_shape * data.weight;
         Some(Self { shape, rate: self.rate + data.total })
+    }
+
+    #[inline(always)]
+    fn predict(
+        self,
+        likelihood: GammaResponse,
+        data: &Totals,
+        exposure: f64,
+    ) -> Option<Predictive> {
+        let shape = likelihood.response_shape * exposure;
+        Some(Predictive::CompoundGamma { shape, rate: self.update(likelihood, data)? })
     }
 }

@@ -22,7 +22,9 @@ pub struct Family {
     pub kind: ColumnKind,
     prior: &'static [Parameter],
     likelihood: &'static [Parameter],
-    describe: fn(&Batch, &mut QuantileCache, &mut Sink),
+    pub(super) is_normal: bool,
+    pub(super) describe: fn(&Batch, &mut QuantileCache, &mut Sink),
+    pub(super) surprise: fn(&Batch, &[f64], &[f64], &mut [Nullable]),
 }
 
 /// Where one parameter of a [`Family`] comes from.
@@ -55,7 +57,9 @@ impl Family {
             kind: ColumnKind::of::<P::Posterior>(),
             prior: P::ALL,
             likelihood: L::ALL,
+            is_normal: P::IS_NORMAL,
             describe: |batch, cache, sink| batch.describe::<P, L>(cache, sink),
+            surprise: |batch, responses, sizes, out| batch.surprises::<P, L>(responses, sizes, out),
         }
     }
 

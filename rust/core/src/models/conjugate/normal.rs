@@ -1,8 +1,9 @@
 //! The mean of Normal rows.
 
-use super::Conjugate;
+use super::{Conjugate, Predictive};
 use crate::dist::{Normal, NormalGamma, StudentT, parameters};
 use crate::models::GroupNoise;
+use crate::posterior::OneParameter;
 use crate::stats::Totals;
 
 /// The average of two means with weights 1 and `odds`, as a step from the heavier one.
@@ -26,6 +27,7 @@ parameters!(KnownNoise { sigma: NonNegative });
 
 impl Conjugate<KnownNoise> for Normal {
     type Posterior = Self;
+    const IS_NORMAL: bool = true;
 
     #[inline(always)]
     fn update(self, KnownNoise { sigma }: KnownNoise, data: &Totals) -> Option<Self> {
@@ -41,10 +43,18 @@ impl Conjugate<KnownNoise> for Normal {
         };
         (sigma > 0.0).then_some(Self { mean: blend(self.mean, data.mean, odds), sd })
     }
+
+    #[inline(always)]
+    fn predict(self, noise: KnownNoise, data: &Totals, weight: f64) -> Option<Predictive> {
+        let Self { mean, sd } = self.update(noise, data)?;
+        let sd = sd.hypot(noise.sigma / weight.sqrt());
+        (noise.sigma > 0.0).then_some(Predictive::Normal(Self { mean, sd }))
+    }
 }
 
 impl Conjugate<GroupNoise> for Normal {
     type Posterior = StudentT;
+    const IS_NORMAL: bool = true;
 
     #[inline(always)]
     fn update(self, noise: GroupNoise, data: &Totals) -> Option<StudentT> {
@@ -57,6 +67,14 @@ impl Conjugate<GroupNoise> for Normal {
             prior.update(KnownNoise { sigma }, &Totals { mean, ..*data })?;
         Some(StudentT { df: pooled.df(1.0 / (1.0 + 1.0 / odds)), location, scale })
     }
+
+    #[inline(always)]
+    fn predict(self, noise: GroupNoise, data: &Totals, weight: f64) -> Option<Predictive> {
+        let StudentT { location, scale, .. } = self.update(noise, data)?;
+        let variance = noise.pooled(data.squares, data.n - 1.0).variance();
+        let scale = (scale * scale + variance.rate / (variance.shape * weight)).sqrt();
+        Some(Predictive::StudentT(StudentT { df: 2.0 * variance.shape, location, scale }))
+    }
 }
 
 /// y ~ N(mean, sigma² / weight), where the prior covers sigma too.
@@ -64,6 +82,24 @@ impl Conjugate<GroupNoise> for Normal {
 pub struct UnknownNoise;
 
 parameters!(UnknownNoise {});
+
+/// The distribution of a row of this `weight`, unless equal rows have shown no noise.
+#[inline(always)]
+fn next_row(posterior: NormalGamma, weight: f64) -> Option<Predictive> {
+    let NormalGamma { location, n0, shape, rate } = posterior;
+    let scale = (rate / shape * (1.0 / weight + 1.0 / n0)).sqrt();
+    let student = StudentT { df: 2.0 * shape, location, scale };
+    (!posterior.is_degenerate()).then_some(Predictive::StudentT(student))
+}
+
+/// The distribution of the numerator of a ratio's next row, given its `denominator`. Every row is
+/// as noisy about the ratio times its denominator.
+pub(super) fn next_of_ratio(data: &Totals, denominator: f64) -> Option<Predictive> {
+    let ratio = Flat.update(UnknownNoise, data).filter(|own| !own.is_degenerate())?.of_mean();
+    let noise = data.weight / data.n.sqrt();
+    let (location, scale) = (ratio.location * denominator, ratio.scale * noise.hypot(denominator));
+    Some(Predictive::StudentT(StudentT { location, scale, ..ratio }))
+}
 
 /// p(mean, sigma²) ∝ 1 / sigma², whose intervals are the classical t intervals.
 #[derive(Clone, Copy)]
@@ -73,6 +109,7 @@ parameters!(Flat {});
 
 impl Conjugate<UnknownNoise> for Flat {
     type Posterior = NormalGamma;
+    const IS_NORMAL: bool = true;
 
     #[inline(always)]
     fn update(self, _: UnknownNoise, data: &Totals) -> Option<NormalGamma> {
@@ -82,6 +119,11 @@ impl Conjugate<UnknownNoise> for Flat {
             shape: 0.5 * (data.n - 1.0),
             rate: if data.is_constant() { 0.0 } else { 0.5 * data.squares },
         })
+    }
+
+    #[inline(always)]
+    fn predict(self, noise: UnknownNoise, data: &Totals, weight: f64) -> Option<Predictive> {
+        next_row(self.update(noise, data)?, weight)
     }
 }
 
@@ -100,6 +142,7 @@ parameters!(NormalGammaPrior { mean: Real, n0: Positive, shape: Positive, rate: 
 
 impl Conjugate<UnknownNoise> for NormalGammaPrior {
     type Posterior = NormalGamma;
+    const IS_NORMAL: bool = true;
 
     #[inline(always)]
     fn update(self, _: UnknownNoise, data: &Totals) -> Option<NormalGamma> {
@@ -116,6 +159,11 @@ impl Conjugate<UnknownNoise> for NormalGammaPrior {
             shape: shape + 0.5 * data.n,
             rate: if stays_constant { 0.0 } else { rate + 0.5 * (data.squares + conflict) },
         })
+    }
+
+    #[inline(always)]
+    fn predict(self, noise: UnknownNoise, data: &Totals, weight: f64) -> Option<Predictive> {
+        next_row(self.update(noise, data)?, weight)
     }
 }
 

@@ -3,7 +3,7 @@
 //! Here [`Totals::squares`] is the sum of the squares of the rows' trials or exposures, since the
 //! excess grows with the size of a row.
 
-use super::{Binomial, Conjugate};
+use super::{Binomial, Conjugate, Predictive};
 use crate::dist::{Beta, Gamma, parameters, with_few_digits};
 use crate::stats::Totals;
 
@@ -18,6 +18,7 @@ parameters!(OverdispersedBinomial { dispersion: Proportion });
 
 impl Conjugate<OverdispersedBinomial> for Beta {
     type Posterior = Self;
+    const IS_NORMAL: bool = false;
 
     /// The trials count for fewer by the design effect (Kish 1965).
     #[inline(always)]
@@ -26,6 +27,22 @@ impl Conjugate<OverdispersedBinomial> for Beta {
         let effect = 1.0 + likelihood.dispersion * (row_size - 1.0).max(0.0);
         let (weight, total) = (data.weight / effect, data.total / effect);
         self.update(Binomial, &Totals { weight, total, ..*data })
+    }
+
+    /// The beta-binomial whose trials are correlated both by their row and by the unknown proportion.
+    #[inline(always)]
+    fn predict(
+        self,
+        likelihood: OverdispersedBinomial,
+        data: &Totals,
+        trials: f64,
+    ) -> Option<Predictive> {
+        let Self { alpha, beta } = self.update(likelihood, data)?;
+        // Rows that are all or nothing are the limit of small shapes.
+        let independence = (1.0 - likelihood.dispersion).max(f64::EPSILON);
+        let share = independence / (1.0 + likelihood.dispersion * (alpha + beta));
+        let proportion = Self { alpha: share * alpha, beta: share * beta };
+        Some(Predictive::BetaBinomial { proportion, trials })
     }
 }
 
@@ -42,6 +59,7 @@ parameters!(OverdispersedPoisson { dispersion: NonNegative, burst: NonNegative }
 
 impl Conjugate<OverdispersedPoisson> for Gamma {
     type Posterior = Self;
+    const IS_NORMAL: bool = false;
 
     /// The group's total is taken as negative binomial. The result is the Gamma with the curvature
     /// that the posterior of the log rate has at its mode, moved for that posterior's skew.
@@ -69,5 +87,21 @@ impl Conjugate<OverdispersedPoisson> for Gamma {
         // This moves the sd by under 0.1%, and lets groups share their quantiles.
         let shape = with_few_digits(curvature, 8);
         Some(Self { shape, rate: shape / mean })
+    }
+
+    /// The negative binomial with the mean and variance of such a row.
+    #[inline(always)]
+    fn predict(
+        self,
+        likelihood: OverdispersedPoisson,
+        data: &Totals,
+        exposure: f64,
+    ) -> Option<Predictive> {
+        let Self { shape, rate } = self.update(likelihood, data)?;
+        let mean = exposure * shape / rate;
+        // The variance beyond a Poisson's, over the mean.
+        let excess = likelihood.burst
+            + mean * (likelihood.dispersion + (1.0 + likelihood.dispersion) / shape);
+        Some(Predictive::NegativeBinomial(Self { shape: mean / excess, rate: 1.0 / excess }))
     }
 }

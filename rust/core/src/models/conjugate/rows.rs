@@ -1,47 +1,34 @@
 //! The step before Polars aggregates: which rows are used, and whether their values are allowed.
 
 use crate::Result;
-use crate::columns::{CheckedColumn, Column, Domain, Nullable, OutputColumn, Size, Table};
-use crate::design::Usable;
+use crate::columns::{Column, Domain, Nullable, OutputColumn, Table};
 use crate::runtime::parallel;
+use crate::stats::Observations;
 
 /// Rows are read this many at a time, which stay in cache.
 const PIECE: usize = 1024;
 
-/// What the columns after the response are.
-#[derive(Clone, Copy, PartialEq)]
-pub enum Others {
-    /// Weights or counts: zero drops the row.
-    Multipliers,
-    /// What limits the response.
-    Size(Size),
-    /// The denominator of a ratio, which may be zero in any row.
-    Denominator,
-}
-
-/// A response and the columns that say more about each of its rows, all of one length.
+/// Observations, and which of them are used.
 pub struct RowChecks<'a> {
-    inputs: &'a [CheckedColumn<'a>],
+    observations: Observations<'a>,
     columns: Vec<Column<'a>>,
-    others: Others,
     /// An Arrow bitmap of the rows with no null and no zero multiplier, unless all are such.
     pub kept: Option<Vec<u8>>,
 }
 
 impl<'a> RowChecks<'a> {
-    /// Finds the rows to keep. The response is the first of `inputs`.
-    pub fn new(inputs: &'a [CheckedColumn<'a>], others: Others) -> Result<Self> {
-        let columns: Vec<_> = inputs.iter().map(|input| input.column.clone()).collect();
-        let first_multiplier = if others == Others::Multipliers { 1 } else { columns.len() };
-        let (plain, multipliers) = columns.split_at(first_multiplier);
-        let kept = Usable::new(plain, multipliers).bitmap(columns[0].rows())?;
-        Ok(Self { inputs, columns, others, kept })
+    /// Finds the rows to keep. A null in the column `also` drops a row too.
+    pub fn new(observations: Observations<'a>, also: Option<&'a Column<'a>>) -> Result<Self> {
+        let columns = observations.inputs.iter().map(|input| input.column.clone()).collect();
+        let kept = observations.usable(also).bitmap(observations.rows())?;
+        Ok(Self { observations, columns, kept })
     }
 
     /// The input at `place` as floats, if it `needs_conversion`. The values of all the inputs are
     /// checked in the same pass as the response, which every query asks for.
     pub fn run(&self, place: usize, needs_conversion: bool) -> Result<Option<OutputColumn>> {
-        let is_checked = place == 0 && self.inputs.iter().any(|own| own.domain != Domain::Real);
+        let is_checked =
+            place == 0 && self.observations.inputs.iter().any(|own| own.domain != Domain::Real);
         if !is_checked && !needs_conversion {
             return Ok(None);
         }
@@ -75,18 +62,13 @@ impl<'a> RowChecks<'a> {
         })
     }
 
-    fn is_kept(&self, row: usize) -> bool {
+    #[inline(always)]
+    pub(super) fn is_kept(&self, row: usize) -> bool {
         self.kept.as_ref().is_none_or(|bytes| bytes[row / 8] >> (row % 8) & 1 == 1)
     }
 
     fn check(&self, columns: &[&[Nullable]]) -> Result<()> {
-        for (input, values) in self.inputs.iter().zip(columns) {
-            input.check(Nullable::unchecked(values))?;
-        }
-        if let (Others::Size(size), [events, sizes]) = (self.others, columns) {
-            let names = [self.inputs[0].label, self.inputs[1].label];
-            size.check(Nullable::unchecked(events), Nullable::unchecked(sizes), names)?;
-        }
-        Ok(())
+        let values: Vec<_> = columns.iter().copied().map(Nullable::unchecked).collect();
+        self.observations.check(&values)
     }
 }
