@@ -6,6 +6,7 @@ from polars_bayes._keys.labelling import cycled, require_no_clash, with_keys
 from polars_bayes._keys.numbering import (
     distinct,
     gathered,
+    in_order,
     keys_of,
     numbered,
     positions_among,
@@ -21,6 +22,7 @@ __all__ = [
     "for_streams",
     "gathered",
     "in_one_dtype",
+    "in_order",
     "is_in_order",
     "keys_of",
     "numbered",

@@ -11,7 +11,7 @@ import polars as pl
 
 from polars_bayes import _native
 from polars_bayes._keys.alignment import aligned, comparable
-from polars_bayes._keys.encoding import for_core
+from polars_bayes._keys.encoding import for_core, is_in_order
 
 
 def keys_of(frame: pl.DataFrame, by: Sequence[str]) -> pl.DataFrame:
@@ -35,6 +35,15 @@ def distinct(keys: pl.DataFrame) -> tuple[pl.DataFrame, npt.NDArray[np.uint32]]:
     """The sorted distinct keys, nulls first, and each row's position among them."""
     numbering = ranks(keys)
     return gathered(keys, numbering.first_rows), numbering.ids.to_numpy()
+
+
+def in_order(keys: pl.DataFrame, first_rows: pl.Series) -> tuple[pl.DataFrame, pl.Series | None]:
+    """The sorted keys of the core's groups, and their order if it is not the core's own."""
+    found = gathered(keys, first_rows) if keys.width else keys
+    if is_in_order(found):
+        return found, None
+    order = ranks(found).first_rows.cast(pl.UInt32)
+    return gathered(found, order), order
 
 
 def numbered(keys: pl.DataFrame) -> tuple[pl.DataFrame, pl.Series]:
