@@ -74,6 +74,13 @@ impl Tabulated {
         self.median
     }
 
+    /// The quantile at a Normal `score`, and its derivative by the score.
+    #[inline(always)]
+    pub(crate) fn at_score(&self, score: f64) -> (f64, f64) {
+        let (offset, slope) = self.offset_at(score);
+        (self.median + offset, slope)
+    }
+
     /// The sd of the Normal whose central 67% is as wide.
     pub(crate) fn width(&self) -> f64 {
         (self.offsets[MIDDLE + 2] - self.offsets[MIDDLE - 2]) / (4.0 * STEP)

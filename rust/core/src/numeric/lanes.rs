@@ -23,6 +23,32 @@ impl<const N: usize> Lanes<N> {
         Self([value; N])
     }
 
+    /// The lanes that `value` gives from their numbers.
+    #[inline(always)]
+    pub fn from_fn(mut value: impl FnMut(usize) -> f64) -> Self {
+        let mut lanes = Self::ZERO;
+        for lane in 0..N {
+            lanes.0[lane] = value(lane);
+        }
+        lanes
+    }
+
+    /// Adds `scale` times `source`, rounding once.
+    #[inline(always)]
+    pub fn add_times(&mut self, scale: f64, source: &Self) {
+        for lane in 0..N {
+            self.0[lane] = scale.mul_add(source.0[lane], self.0[lane]);
+        }
+    }
+
+    /// Adds the product of `a` and `b`, rounding once.
+    #[inline(always)]
+    pub fn add_product(&mut self, a: &Self, b: &Self) {
+        for lane in 0..N {
+            self.0[lane] = a.0[lane].mul_add(b.0[lane], self.0[lane]);
+        }
+    }
+
     /// The square root of each lane.
     #[inline(always)]
     pub fn sqrt(self) -> Self {
@@ -32,6 +58,21 @@ impl<const N: usize> Lanes<N> {
     /// The total of the lanes.
     pub fn sum(self) -> f64 {
         self.0.iter().sum()
+    }
+
+    /// The same total by repeated halving, which is faster. `N` must be a power of two.
+    #[inline(always)]
+    pub fn folded(self) -> f64 {
+        // If the compiler sees the lanes added up, it does not vectorise the loop that fills them.
+        let mut lanes = std::hint::black_box(self).0;
+        let mut width = N / 2;
+        while width > 0 {
+            for lane in 0..width {
+                lanes[lane] += lanes[lane + width];
+            }
+            width /= 2;
+        }
+        lanes[0]
     }
 
     /// The dot product of each lane's two vectors.

@@ -3,9 +3,11 @@
 //! A run of points is most even if its length is a power of two and it starts at a multiple of
 //! that. Each `scramble` is an independent copy, so the spread between copies measures the error.
 
-use cdflib::special::dinvnr;
 use sobol_burley::{NUM_DIMENSION_SETS_4D, sample_4d};
 use xxhash_rust::xxh3::xxh3_64;
+
+use super::elementary::normal_deviate;
+use crate::runtime::simd;
 
 /// The points of one sequence. Later points and dimensions come from independent sequences.
 const SEQUENCE_POINTS: usize = 1 << 16;
@@ -27,7 +29,19 @@ pub fn uniform(index: usize, scramble: u32, out: &mut [f64]) {
 /// The same point as standard Normal deviates, which lie within ±5.3.
 pub fn normal(index: usize, scramble: u32, out: &mut [f64]) {
     uniform(index, scramble, out);
-    out.iter_mut().for_each(|u| *u = dinvnr(*u, 1.0 - *u));
+    to_normal(out);
+}
+
+/// Replaces uniform coordinates by their standard Normal deviates.
+pub fn to_normal(coordinates: &mut [f64]) {
+    simd::dispatch(
+        #[inline(always)]
+        || {
+            for coordinate in coordinates {
+                *coordinate = normal_deviate(*coordinate);
+            }
+        },
+    );
 }
 
 #[cfg(test)]
