@@ -7,6 +7,7 @@
 mod aliases;
 mod column;
 mod forms;
+pub(crate) mod integration;
 mod law;
 mod leaving_out;
 mod solution;
@@ -53,6 +54,12 @@ pub trait Model: Sync {
     /// Whether any group could have [`Aliases`].
     fn may_have_aliases(&self) -> bool;
 
+    /// Does once the work that every task of a sample would otherwise repeat, and gives the
+    /// nanoseconds that a draw of the latent variables takes, if that is much.
+    fn prepare_draws(&self) -> crate::Result<usize> {
+        Ok(0)
+    }
+
     /// Buffers with which one thread solves groups.
     fn solver(&self, detail: Detail) -> impl Solver<Law = Self::Law>;
 }
@@ -85,7 +92,7 @@ pub trait Solver {
 }
 
 /// Measures by which models of the same rows are compared.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct Criteria {
     /// The deviance information criterion (Spiegelhalter et al. 2002): the mean deviance plus `pd`.
     pub dic: Option<f64>,
