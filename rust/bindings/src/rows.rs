@@ -22,6 +22,8 @@ pub struct RowsSpec {
     weights: Option<(String, usize)>,
     counts: Option<(String, usize)>,
     sigma: Option<(String, usize)>,
+    trials: Option<(String, usize)>,
+    exposure: Option<(String, usize)>,
 }
 
 impl RowsSpec {
@@ -50,6 +52,7 @@ impl RowsSpec {
             sigma: named(&self.sigma),
         };
         let responses = self.responses.iter().map(|&index| columns[index].clone()).collect();
-        Ok(Rows::new(design, responses, column(&self.offset), sizes)?)
+        let rows = Rows::new(design, responses, column(&self.offset), sizes)?;
+        Ok(rows.out_of(named(&self.trials), named(&self.exposure))?)
     }
 }

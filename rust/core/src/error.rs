@@ -25,6 +25,9 @@ pub enum Error {
     /// Groups from which no prior can be learned, with the reason.
     #[error("cannot learn a prior: {0}")]
     Learning(String),
+    /// A model that cannot be fitted to these rows, with the cause and the cure.
+    #[error("{0}")]
+    Model(String),
     /// Arguments that do not fit together.
     #[error("inconsistent sizes: {0}")]
     Size(&'static str),
@@ -52,6 +55,9 @@ pub enum Error {
         /// In gigabytes.
         available: u64,
     },
+    /// A posterior for which no way to draw could be found.
+    #[error("no sampler could be fitted to this posterior; use a narrower prior or fewer terms")]
+    NoSampler,
     /// The user asked to stop.
     #[error("interrupted")]
     Interrupted,

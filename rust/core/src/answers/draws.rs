@@ -81,7 +81,7 @@ impl<M: Model> Streams<'_, M> {
             self.ids.len(),
             draws,
             100 + self.model.cost(),
-            10 + 3 * p + p * p / 16,
+            10 + 3 * p + p * p / 16 + self.model.prepare_draws()?,
         ))
     }
 

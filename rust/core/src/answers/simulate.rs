@@ -18,11 +18,10 @@ pub fn simulate<M: Model>(
     seed: u64,
     stream_ids: &[u128],
 ) -> Result<Vec<f64>> {
-    rows.check(model)?;
+    rows.check(model.layout(), model.groups())?;
     let p = model.layout().terms;
     let width = p + 1;
-    let mut parameters = vec![0.0; model.groups() * draws * width];
-    sample_into(model, &mut parameters, width, seed, stream_ids)?;
+    let parameters = parameters(model, draws, seed, stream_ids)?;
     let estimates = estimates_if_collinear(model, rows)?;
     let is_estimable =
         |row: usize| estimates.as_ref().is_none_or(|all| all.values()[row].is_finite());
@@ -44,6 +43,19 @@ pub fn simulate<M: Model>(
         })
     })?;
     Ok(table.into_column().into_floats())
+}
+
+/// Each group's `draws` in turn, of which each is the coefficients and then sigma.
+pub fn parameters(
+    model: &impl Model,
+    draws: usize,
+    seed: u64,
+    stream_ids: &[u128],
+) -> Result<Vec<f64>> {
+    let width = model.layout().terms + 1;
+    let mut parameters = vec![0.0; model.groups() * draws * width];
+    sample_into(model, &mut parameters, width, seed, stream_ids)?;
+    Ok(parameters)
 }
 
 /// If any group has collinear terms, a value for each row that is null where it has no estimate.

@@ -1,7 +1,7 @@
 //! The forms of rows whose terms are mostly zero, at a cost that does not grow with the terms.
 
-use super::new_rows::NewBlock;
 use crate::Result;
+use crate::design::NewBlock;
 use crate::design::{Block, Design, Place};
 use crate::numeric::{SAFE_SQUARES, sum_in_lanes};
 use crate::posterior::Forms;

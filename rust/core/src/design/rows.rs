@@ -101,6 +101,10 @@ pub struct Rows<'a> {
     /// A known part of each row's linear predictor.
     pub(crate) offset: Option<Column<'a>>,
     pub(crate) sizes: Sizes<'a>,
+    /// The trials of which a response counts the successes.
+    pub(crate) trials: Option<NamedColumn<'a>>,
+    /// The time or area over which a response counts events.
+    pub(crate) exposure: Option<NamedColumn<'a>>,
 }
 
 impl<'a> Rows<'a> {
@@ -111,11 +115,27 @@ impl<'a> Rows<'a> {
         offset: Option<Column<'a>>,
         sizes: Sizes<'a>,
     ) -> Result<Self> {
-        let rows = Self { design, responses, offset, sizes };
+        let rows = Self { design, responses, offset, sizes, trials: None, exposure: None };
         let mut columns = rows.responses.iter().chain(&rows.offset).chain(rows.sizes.all());
         let is_consistent = columns.all(|column| column.rows() == rows.design.rows());
         drop(columns);
         is_consistent.then_some(rows).ok_or(Error::Size("the columns differ in length"))
+    }
+
+    /// The same rows, with responses that count events among `trials` or over an `exposure`. As
+    /// under counts, a null or a zero there drops the row.
+    pub fn out_of(
+        self,
+        trials: Option<NamedColumn<'a>>,
+        exposure: Option<NamedColumn<'a>>,
+    ) -> Result<Self> {
+        let rows = Self { trials, exposure, ..self };
+        let is_consistent = rows.extents().all(|column| column.rows() == rows.design.rows());
+        is_consistent.then_some(rows).ok_or(Error::Size("the columns differ in length"))
+    }
+
+    fn extents(&self) -> impl Iterator<Item = &Column<'a>> {
+        self.trials.iter().chain(&self.exposure).map(|named| &named.column)
     }
 
     /// The response of a model that takes just one.
@@ -128,10 +148,19 @@ impl<'a> Rows<'a> {
 
     /// The rows that can be fitted if `needs_response`, and otherwise those that can be predicted.
     pub(crate) fn usable(&self, needs_response: bool) -> Usable<'_> {
+        Usable::new(self.others(needs_response), self.sizes.multipliers().chain(self.extents()))
+    }
+
+    /// The rows that could be fitted if they had trials or exposure, which they may lack.
+    pub(crate) fn usable_at_any_extent(&self) -> Usable<'_> {
+        Usable::new(self.others(true).chain(self.extents()), self.sizes.multipliers())
+    }
+
+    /// The columns in which a null drops a row, but a zero does not.
+    fn others(&self, needs_response: bool) -> impl Iterator<Item = &Column<'a>> {
         let sigma = self.sizes.sigma.iter().map(|named| &named.column);
-        let responses = self.responses.iter().filter(|_| needs_response);
-        let others = self.design.sources().chain(responses).chain(&self.offset).chain(sigma);
-        Usable::new(others, self.sizes.multipliers())
+        let responses = self.responses.iter().filter(move |_| needs_response);
+        self.design.sources().chain(responses).chain(&self.offset).chain(sigma)
     }
 }
 

@@ -1,9 +1,9 @@
 //! Predictions for a block of rows of the first group, with SIMD along the rows.
 
 use super::{Influence, Prediction, Predictor, SolvedGroup, settled};
-use crate::answers::new_rows::NewBlock;
 use crate::columns::{Nullable, Sink};
 use crate::design::Block;
+use crate::design::NewBlock;
 use crate::numeric::SAFE_SQUARES;
 use crate::posterior::{Forms, Law, Likelihood, Model, Status};
 

@@ -1,8 +1,8 @@
 //! Predictions a row at a time, which serves any posterior and any mix of groups.
 
 use super::{Influence, Prediction, Predictor, Solved, SolvedGroup, settled};
-use crate::answers::new_rows::{NewBlock, Row};
 use crate::columns::{Nullable, Sink};
+use crate::design::{NewBlock, Row};
 use crate::dist::Summary;
 use crate::numeric::length;
 use crate::posterior::{Forms, Law, Likelihood, Model};

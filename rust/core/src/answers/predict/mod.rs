@@ -5,11 +5,11 @@ mod by_row;
 
 use std::ops::Range;
 
-use super::new_rows::NewRows;
 use super::sparse_forms::SparseForms;
 use crate::Result;
 use crate::columns::{Nullable, Sink, Table};
 use crate::design::Block;
+use crate::design::NewRows;
 use crate::dist::{Component, Probability, QuantileCache, Summary};
 use crate::posterior::{Detail, Forms, Law, Likelihood, Model, Solution, Solver};
 use crate::runtime::simd::{self, unrolled};
@@ -101,7 +101,7 @@ pub(super) fn solve_all<M: Model>(
 
 /// One row of answers for each new row.
 pub fn predict<M: Model>(model: &M, rows: &NewRows, prediction: Prediction) -> Result<Table> {
-    rows.check(model)?;
+    rows.check(model.layout(), model.groups())?;
     let (names, interval, is_noisy) = match prediction {
         Prediction::Interval { level, is_noisy } => {
             (&Summary::NAMES[..], Some(Probability::interval(level)?), is_noisy)

@@ -15,7 +15,7 @@ struct Sums {
 impl Sums {
     /// A row with a null is skipped, and one with NaN spoils its group.
     fn of(model: &impl Model, rows: &NewRows) -> crate::Result<Self> {
-        rows.check(model)?;
+        rows.check(model.layout(), model.groups())?;
         let (p, groups) = (model.layout().terms, model.groups());
         memory::require(groups, p + 2, || format!("{groups} groups of {p} terms"))?;
         let mut values = vec![0.0; groups * (p + 2)];

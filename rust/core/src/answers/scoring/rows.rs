@@ -4,9 +4,9 @@ use std::ops::Range;
 
 use super::log_density::LogDensity;
 use crate::answers::NewRows;
-use crate::answers::new_rows::Row;
 use crate::answers::predict::{Solved, solve_all};
 use crate::columns::{Missing, Table};
+use crate::design::Row;
 use crate::dist::{Probability, QuantileCache};
 use crate::posterior::{FittedRow, Forms, Law, LeavesRowsOut, Model, RowRemover};
 use crate::runtime::parallel;
@@ -22,7 +22,7 @@ struct Scored<'a, L> {
 
 /// The `log_density` of each row's response under the posterior predictive distribution.
 pub fn log_densities<M: Model>(model: &M, rows: &NewRows) -> crate::Result<Table> {
-    rows.check(model)?;
+    rows.check(model.layout(), model.groups())?;
     let solved = solve_all(model, None, true)?;
     Table::build(&["log_density"], tasks(model, rows), |range, sink| {
         let (mut log_density, mut components) = (LogDensity::new(), Vec::new());
@@ -38,7 +38,7 @@ pub fn log_densities<M: Model>(model: &M, rows: &NewRows) -> crate::Result<Table
 
 /// `mean`, `lower`, `upper` and `log_density` of each fitted row, as the others predict it.
 pub fn left_out<M: LeavesRowsOut>(model: &M, rows: &NewRows, level: f64) -> crate::Result<Table> {
-    rows.check(model)?;
+    rows.check(model.layout(), model.groups())?;
     let interval = Probability::interval(level)?;
     let solved = solve_all(model, None, true)?;
     let counts = rows.rows.sizes.counts.as_ref().map(|counts| counts.column.to_floats());

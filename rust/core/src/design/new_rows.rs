@@ -2,9 +2,8 @@
 
 use std::ops::Range;
 
+use super::{Block, Design, Entry, Layout, Rows, Selection, SizeBuffers};
 use crate::columns::{Missing, Nullable};
-use crate::design::{Block, Design, Entry, Rows, Selection, SizeBuffers};
-use crate::posterior::Model;
 use crate::runtime::{parallel, simd};
 use crate::{Error, Result};
 
@@ -46,13 +45,13 @@ pub struct NewBlock<'a> {
 }
 
 impl NewRows<'_> {
-    pub(super) fn design(&self) -> &Design<'_> {
+    pub(crate) fn design(&self) -> &Design<'_> {
         &self.rows.design
     }
 
-    pub(super) fn check(&self, model: &impl Model) -> Result<()> {
-        let (design, groups) = (self.design(), model.groups());
-        let fits = design.layout() == model.layout()
+    pub(crate) fn check(&self, layout: Layout, groups: usize) -> Result<()> {
+        let design = self.design();
+        let fits = design.layout() == layout
             && self.groups.map_or(groups > 0, |ids| {
                 ids.len() == design.rows() && ids.iter().all(|&id| (id as usize) < groups)
             });
@@ -61,7 +60,7 @@ impl NewRows<'_> {
 
     /// Visits the blocks of `range`; `dense` ones have an entry for each term.
     #[inline(always)]
-    pub(super) fn for_each_block(
+    pub(crate) fn for_each_block(
         &self,
         range: Range<usize>,
         dense: bool,
