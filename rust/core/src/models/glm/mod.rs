@@ -1,1 +1,179 @@
-//! Generalised linear models.
+//! Generalised linear models with a Normal prior: binomial, Poisson, Gamma and negative binomial.
+//!
+//! There is no closed form, so each group goes to the cheapest method that can vouch for itself:
+//! a series about the mode ([`expansion`]) if it has many rows, and otherwise weighted points.
+//! A group's [`Brief`] is worked out once and kept. An [`Inquiry`] answers all that goes beyond it.
+
+mod averages;
+mod brief;
+mod criteria;
+mod density;
+mod expansion;
+pub mod family;
+mod gram;
+mod inquiry;
+mod law;
+mod memory;
+mod mode;
+pub mod predictive;
+pub mod prior;
+mod profile;
+mod responses;
+pub mod rows;
+mod shape;
+
+use std::sync::Arc;
+
+pub use law::GlmModel;
+pub use prior::{DefaultPrior, Prior};
+pub use responses::RowQuestion;
+
+use crate::posterior::Status;
+use crate::runtime::parallel;
+use crate::{Error, Result};
+use brief::Brief;
+use family::Family;
+use inquiry::Inquiry;
+use memory::Memory;
+use rows::{Group, Kept};
+
+/// One posterior, yet to be solved.
+#[derive(Clone, Copy)]
+struct Problem<'a> {
+    rows: Group<'a>,
+    family: &'a dyn Family,
+    prior: &'a Prior,
+    /// φ, if it is known.
+    dispersion: Option<f64>,
+}
+
+/// Why a group has no posterior.
+#[derive(Clone)]
+struct Failure {
+    status: Status,
+    /// The coefficients of an exact fit.
+    estimates: Box<[f64]>,
+}
+
+impl From<Status> for Failure {
+    fn from(status: Status) -> Self {
+        Self { status, estimates: Box::default() }
+    }
+}
+
+/// What every choice of groups from one fit shares.
+struct Whole {
+    kept: Arc<Kept>,
+    family: &'static dyn Family,
+    prior: Prior,
+    dispersion: Option<f64>,
+    memory: Memory,
+}
+
+/// A GLM for each of some groups. Each is solved when it is first asked about.
+#[derive(Clone)]
+pub struct Glm {
+    whole: Arc<Whole>,
+    /// The group of the kept rows that each stands for, if not that of the same number.
+    chosen: Option<Vec<u32>>,
+}
+
+impl Glm {
+    /// Without a `dispersion`, φ is unknown if the family has one, and otherwise 1.
+    pub fn new(
+        kept: Arc<Kept>,
+        family: &'static dyn Family,
+        prior: Prior,
+        dispersion: Option<f64>,
+    ) -> Result<Self> {
+        let (groups, p) = (kept.groups(), kept.layout().terms);
+        if prior.mean.len() != p {
+            return Err(Error::Size("the prior and the model differ in their number of terms"));
+        }
+        crate::runtime::memory::require(groups, brief::floats(p), || {
+            format!("{groups} groups of {p} terms")
+        })?;
+        let dispersion = dispersion.or((!family.kind().has_dispersion()).then_some(1.0));
+        let whole = Whole { kept, family, prior, dispersion, memory: Memory::new(groups) };
+        Ok(Self { whole: Arc::new(whole), chosen: None })
+    }
+
+    /// These groups in this order, which share what is solved with this. `None` has no rows.
+    pub fn take(&self, groups: impl Iterator<Item = Option<u32>>) -> Result<Self> {
+        let source = |group: Option<u32>| match group {
+            None => Ok(self.whole.kept.groups() as u32),
+            Some(group) if (group as usize) < self.groups() => {
+                Ok(self.source(group as usize) as u32)
+            }
+            Some(_) => Err(Error::Size("the model has no such group")),
+        };
+        Ok(Self {
+            whole: self.whole.clone(),
+            chosen: Some(groups.map(source).collect::<Result<_>>()?),
+        })
+    }
+
+    /// The number of groups.
+    pub fn groups(&self) -> usize {
+        self.chosen.as_ref().map_or(self.whole.kept.groups(), Vec::len)
+    }
+
+    /// The observations in a group.
+    pub fn observations(&self, group: usize) -> f64 {
+        self.problem(group).rows.observations()
+    }
+
+    /// A group's status if it is solved, and otherwise only whether it holds NaN or infinity.
+    pub fn known_status(&self, group: usize) -> Status {
+        if self.slot(group).is_solved() {
+            return self.brief(group).map_or_else(|failure| failure.status, |_| Status::Ok);
+        }
+        self.problem(group).rows.first_not_finite().map_or(Status::Ok, Status::NotFinite)
+    }
+
+    /// Solves the groups that are not solved yet. Quantiles are checked as far out as the ends of
+    /// the interval at `level`.
+    pub fn solved(&self, level: f64) -> Result<GlmModel<'_>> {
+        let model = GlmModel::new(self, level)?;
+        let unsolved: Vec<usize> =
+            (0..self.groups()).filter(|&group| !self.slot(group).is_solved()).collect();
+        let size = unsolved.len().div_ceil(32 * parallel::threads()).clamp(1, 2048);
+        parallel::map(unsolved.chunks(size).collect(), |groups| {
+            groups.iter().try_for_each(|&group| self.slot(group).solve(&self.problem(group)))
+        })?;
+        Ok(model)
+    }
+
+    #[inline]
+    fn source(&self, group: usize) -> usize {
+        self.chosen.as_ref().map_or(group, |chosen| chosen[group] as usize)
+    }
+
+    #[inline]
+    fn problem(&self, group: usize) -> Problem<'_> {
+        let Whole { kept, family, prior, dispersion, .. } = &*self.whole;
+        Problem {
+            rows: kept.group(self.source(group)),
+            family: *family,
+            prior,
+            dispersion: *dispersion,
+        }
+    }
+
+    #[inline]
+    fn slot(&self, group: usize) -> memory::Slot<'_> {
+        self.whole.memory.slot(self.source(group))
+    }
+
+    /// That of a group that is solved.
+    #[inline]
+    fn brief(&self, group: usize) -> std::result::Result<&Brief, &Failure> {
+        self.slot(group).brief()
+    }
+
+    /// The way to ask more of a group that is solved.
+    #[inline]
+    fn inquiry(&self, group: usize) -> std::result::Result<Inquiry<'_>, &Failure> {
+        Ok(Inquiry::new(self.problem(group), self.slot(group), self.brief(group)?))
+    }
+}
