@@ -35,9 +35,11 @@ def _spread(variances: Any, argument: str, parameter: str, power: float) -> dict
     return {parameter: number(checked, argument) ** power}
 
 
-def dNormal(mu: PerTerm, Sigma: PerTerm, dispersion: float) -> Normal:
-    """Coefficients ~ N(mu, Sigma), with the known noise variance `dispersion`."""
-    sigma = checked_number(dispersion, "dispersion", positive=True) ** 0.5
+def dNormal(mu: PerTerm, Sigma: PerTerm, dispersion: float | None = None) -> Normal:
+    """Coefficients ~ N(mu, Sigma), with a known `dispersion`, which only a GLM can do without."""
+    sigma = None
+    if dispersion is not None:
+        sigma = checked_number(dispersion, "dispersion", positive=True) ** 0.5
     return Normal(as_vector(mu), sigma=sigma, **_spread(Sigma, "Sigma", "sd", 0.5))
 
 

@@ -40,12 +40,13 @@ class Normal(Prior):
     The noise is known, unless `sigma_df` is given. Each group then has its own, and `sigma` is the
     typical one: a group's variance is sigma_df sigma² / χ²(sigma_df). `skew` is the skewness of
     the rows, and `growth` the share of the spread between groups that grows with their noise.
+    A GLM needs no `sigma`.
     """
 
     mean: PerTerm
     sd: PerTerm | None = None
     _: KW_ONLY
-    sigma: IntoValue
+    sigma: IntoValue | None = None
     cov: npt.ArrayLike | None = None
     sigma_df: IntoValue | None = None
     skew: IntoValue | None = None
@@ -60,6 +61,11 @@ class Normal(Prior):
 
     @property
     def likelihood(self) -> Likelihood:
+        if self.sigma is None:
+            raise TypeError(
+                "a Normal prior needs sigma=, the known sd of the noise, except in a GLM; "
+                "if that is unknown, use NormalGamma or IndependentNormalGamma"
+            )
         return NORMAL_KNOWN_SIGMA if self.sigma_df is None else NORMAL
 
     @property

@@ -88,12 +88,8 @@ def sigma_column(prior: Prior) -> str | None:
     return sigma if isinstance(sigma, str) and not has_noise_by_group(prior) else None
 
 
-def native_prior(prior: Prior, terms: tuple[str, ...]) -> _native.RegressionPrior:
-    """The prior as the core takes it. The last is kept, so that a simulation loop pays once."""
-    cache = native_cache(prior)
-    if (found := cache.get(terms)) is not None:
-        return found
-    require_regression(prior)
+def matched_numbers(prior: Prior, terms: tuple[str, ...]) -> dict[str, list[float]]:
+    """As `matched`, for a model that takes no parameter from a column but sigma."""
     values = matched(prior, terms)
     if sigma_column(prior) is not None:
         # Each row is divided by its own sigma as it is read.
@@ -104,7 +100,16 @@ def native_prior(prior: Prior, terms: tuple[str, ...]) -> _native.RegressionPrio
                 f"the prior's {name} must be given in numbers here; only expressions such as "
                 "posterior() and coefficients() read it from columns"
             )
-    built = _native.regression_prior(update_of(prior), values)
+    return values
+
+
+def native_prior(prior: Prior, terms: tuple[str, ...]) -> _native.RegressionPrior:
+    """The prior as the core takes it. The last is kept, so that a simulation loop pays once."""
+    cache = native_cache(prior)
+    if (found := cache.get(terms)) is not None:
+        return found
+    require_regression(prior)
+    built = _native.regression_prior(update_of(prior), matched_numbers(prior, terms))
     cache.clear()
     cache[terms] = built
     return built

@@ -9,10 +9,11 @@ import polars as pl
 
 from polars_bayes.results.base import BaseFit
 from polars_bayes.results.files import read_fit
+from polars_bayes.results.glm.fit import GlmFit
 from polars_bayes.results.linear.fit import Fit
 from polars_bayes.results.storage import unpacked
 
-_KINDS: dict[str, type[BaseFit]] = {"lmb": Fit}
+_KINDS: dict[str, type[BaseFit]] = {"lmb": Fit, "glmb": GlmFit}
 
 
 def load(path: str | os.PathLike[str]) -> Any:

@@ -9,6 +9,25 @@ use crate::call::Result;
 /// The owner of whatever one kind of model borrows.
 pub trait Solved: Send + Sync + 'static {
     fn core(&self) -> Result<impl Model>;
+
+    /// The same, for a model that must know how far into the tails it will be asked about.
+    fn core_at(&self, _level: f64) -> Result<impl Model> {
+        self.core()
+    }
+
+    fn predict(&self, rows: &NewRows, prediction: Prediction) -> Result<Table> {
+        Ok(answers::predict(&self.core()?, rows, prediction)?)
+    }
+
+    fn simulate(
+        &self,
+        rows: &NewRows,
+        draws: usize,
+        seed: u64,
+        stream_ids: &[u128],
+    ) -> Result<Vec<f64>> {
+        Ok(answers::simulate(&self.core()?, rows, draws, seed, stream_ids)?)
+    }
 }
 
 /// Each is the function of that name in [`answers`].
@@ -47,15 +66,15 @@ impl<S: Solved> Questions for S {
     }
 
     fn summary(&self, level: f64) -> Result<Table> {
-        Ok(answers::summary(&self.core()?, level)?)
+        Ok(answers::summary(&self.core_at(level)?, level)?)
     }
 
     fn term_posterior(&self, term: usize, level: f64) -> Result<Table> {
-        Ok(answers::decisions::term_posterior(&self.core()?, term, level)?)
+        Ok(answers::decisions::term_posterior(&self.core_at(level)?, term, level)?)
     }
 
     fn dispersion(&self, level: f64) -> Result<Table> {
-        Ok(answers::dispersion(&self.core()?, level)?)
+        Ok(answers::dispersion(&self.core_at(level)?, level)?)
     }
 
     fn criteria(&self) -> Result<Table> {
@@ -67,7 +86,12 @@ impl<S: Solved> Questions for S {
     }
 
     fn combinations(&self, weights: &[f64], points: &[f64], question: Question) -> Result<Table> {
-        Ok(answers::combinations(&self.core()?, weights, points, question)?)
+        Ok(match question {
+            Question::TailsAndInterval { level } => {
+                answers::combinations(&self.core_at(level)?, weights, points, question)
+            }
+            _ => answers::combinations(&self.core()?, weights, points, question),
+        }?)
     }
 
     fn sample(&self, draws: usize, seed: u64, stream_ids: &[u128]) -> Result<Table> {
@@ -75,7 +99,7 @@ impl<S: Solved> Questions for S {
     }
 
     fn predict(&self, rows: &NewRows, prediction: Prediction) -> Result<Table> {
-        Ok(answers::predict(&self.core()?, rows, prediction)?)
+        Solved::predict(self, rows, prediction)
     }
 
     fn simulate(
@@ -85,6 +109,6 @@ impl<S: Solved> Questions for S {
         seed: u64,
         stream_ids: &[u128],
     ) -> Result<Vec<f64>> {
-        Ok(answers::simulate(&self.core()?, rows, draws, seed, stream_ids)?)
+        Solved::simulate(self, rows, draws, seed, stream_ids)
     }
 }

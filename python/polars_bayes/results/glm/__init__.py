@@ -1,0 +1,1 @@
+"""A fitted generalised linear model, with the rows that it keeps."""
