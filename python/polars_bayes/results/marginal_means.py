@@ -32,8 +32,11 @@ def marginal_means(
     levels = _levels(solution.specification, frame, factor)
     _keys.require_no_clash([factor], (*_COLUMNS, *solution.by))
 
+    # The codes of an Enum are read as they are, where text would be looked up row by row.
+    coded = levels.cast(pl.Enum(levels)) if levels.dtype == pl.String else levels
+
     def set_to(index: int) -> Prepared:
-        values = levels.new_from_index(index, frame.height)
+        values = coded.new_from_index(index, frame.height)
         return prepare(pl.DataFrame(frame.to_dict() | {factor: values}))
 
     control_index = None if control is None else _position(levels, control, factor)

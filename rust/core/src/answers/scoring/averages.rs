@@ -2,7 +2,9 @@
 
 use crate::answers::NewRows;
 use crate::columns::{Missing, Table};
+use crate::design::{Block, Entry, Place};
 use crate::dist::{Probability, QuantileCache, Summary};
+use crate::numeric::sum_in_lanes;
 use crate::posterior::{Detail, Law, Model, Solver};
 use crate::runtime::{memory, parallel};
 
@@ -20,22 +22,24 @@ impl Sums {
         memory::require(groups, p + 2, || format!("{groups} groups of {p} terms"))?;
         let mut values = vec![0.0; groups * (p + 2)];
         let counts = rows.rows.sizes.counts.as_ref().map(|counts| counts.column.to_floats());
+        let mut weights = [0.0; Block::ROWS];
         rows.for_each_block(0..rows.design().rows(), false, |block| {
-            for (row, index) in block.range.clone().enumerate() {
-                let count = match block.marks[row].finite() {
+            let weights = &mut weights[..block.range.len()];
+            for ((weight, mark), index) in
+                weights.iter_mut().zip(block.marks).zip(block.range.clone())
+            {
+                *weight = match mark.finite() {
                     Ok(_) => counts.as_ref().map_or(1.0, |counts| counts[index]),
                     Err(Missing::NaN) => f64::NAN,
-                    Err(Missing::Null) => continue,
+                    Err(Missing::Null) => 0.0,
                 };
-                let group = block.groups.map_or(0, |ids| ids[row] as usize);
-                let own = &mut values[group * (p + 2)..][..p + 2];
-                for entry in &block.entries {
-                    if let Some(column) = entry.column(row) {
-                        own[column] += count * entry.values[row];
-                    }
-                }
-                own[p] += count * block.offsets[row];
-                own[p + 1] += count;
+            }
+            let totals = [
+                Entry { values: block.offsets, place: Place::Fixed(p) },
+                Entry { values: &ONES[..weights.len()], place: Place::Fixed(p + 1) },
+            ];
+            for entry in block.entries.iter().chain(&totals) {
+                add_entry(&mut values, p + 2, entry, weights, block.groups);
             }
         })?;
         Ok(Self { p, values })
@@ -50,6 +54,30 @@ impl Sums {
         }
         out.iter_mut().zip(own).for_each(|(mean, sum)| *mean += sign * (sum / count));
         Ok(())
+    }
+}
+
+static ONES: [f64; Block::ROWS] = [1.0; Block::ROWS];
+
+/// Adds the weighted values of `entry` to the `sums` of their groups, which have `width` each.
+fn add_entry(
+    sums: &mut [f64],
+    width: usize,
+    entry: &Entry,
+    weights: &[f64],
+    groups: Option<&[u32]>,
+) {
+    // A row of no weight may hold anything.
+    let weighted = |weight: f64, value: f64| if weight == 0.0 { 0.0 } else { weight * value };
+    if let (None, Place::Fixed(column)) = (groups, entry.place) {
+        sums[column] += sum_in_lanes(weights, entry.values, weighted);
+        return;
+    }
+    for (row, (&weight, &value)) in weights.iter().zip(entry.values).enumerate() {
+        if let Some(column) = entry.column(row) {
+            let group = groups.map_or(0, |ids| ids[row] as usize);
+            sums[group * width + column] += weighted(weight, value);
+        }
     }
 }
 

@@ -5,11 +5,12 @@ use std::ops::Range;
 use super::log_density::LogDensity;
 use crate::answers::NewRows;
 use crate::answers::predict::{Solved, solve_all};
-use crate::columns::{Missing, Table};
+use crate::columns::{Missing, Nullable, Sink, Table};
 use crate::design::Row;
-use crate::dist::{Probability, QuantileCache};
+use crate::dist::{Probability, QuantileCache, Summary};
 use crate::posterior::{FittedRow, Forms, Law, LeavesRowsOut, Model, RowRemover};
 use crate::runtime::parallel;
+use crate::runtime::simd::unrolled;
 
 /// A row that has a response, in a group that has an estimate of its mean.
 struct Scored<'a, L> {
@@ -26,13 +27,17 @@ pub fn log_densities<M: Model>(model: &M, rows: &NewRows) -> crate::Result<Table
     let solved = solve_all(model, None, true)?;
     Table::build(&["log_density"], tasks(model, rows), |range, sink| {
         let (mut log_density, mut components) = (LogDensity::new(), Vec::new());
-        for_each_scored(&solved, rows, range, |scored| match scored {
-            Ok(Scored { row, law, form, response }) => {
+        answer_each(
+            &solved,
+            rows,
+            range,
+            sink,
+            #[inline(always)]
+            |Scored { row, law, form, response }| {
                 let marginal = law.marginal(form, 1.0 / row.precision, &mut components);
-                sink.push([log_density.at(&marginal, response)]);
-            }
-            Err(missing) => sink.push([missing]),
-        })
+                Some([log_density.at(&marginal, response).into()])
+            },
+        )
     })
 }
 
@@ -46,19 +51,23 @@ pub fn left_out<M: LeavesRowsOut>(model: &M, rows: &NewRows, level: f64) -> crat
     Table::build(&names, tasks(model, rows), |range, sink| {
         let (mut remover, mut cache) = (model.remover(), QuantileCache::new(interval));
         let (mut log_density, mut components) = (LogDensity::new(), Vec::new());
-        let mut answers = |Scored { row, law, form, response }: Scored<M::Law>| {
-            let count = counts.as_ref().map_or(1.0, |counts| counts[row.index].min(1.0));
-            let Row { group, terms, precision, .. } = *row;
-            let fitted = FittedRow { group, terms, form, response, precision, count };
-            let marginal = remover.predicted(law, &fitted, &mut components).ok_or(Missing::Null)?;
-            let summary = marginal.summary(&mut cache);
-            let [mean, lower, upper] = [summary.mean, summary.lower, summary.upper]
-                .map(|value| value.map(|value| value + row.offset));
-            Ok([mean, lower, upper, log_density.at(&marginal, response).into()])
-        };
-        for_each_scored(&solved, rows, range, |scored| {
-            sink.push(scored.and_then(&mut answers).unwrap_or_else(|missing| [missing.into(); 4]));
-        })
+        answer_each(
+            &solved,
+            rows,
+            range,
+            sink,
+            #[inline(always)]
+            |Scored { row, law, form, response }| {
+                let count = counts.as_ref().map_or(1.0, |counts| counts[row.index].min(1.0));
+                let Row { group, terms, precision, .. } = *row;
+                let fitted = FittedRow { group, terms, form, response, precision, count };
+                let marginal = remover.predicted(law, &fitted, &mut components)?;
+                let Summary { mean, lower, upper, .. } = marginal.summary(&mut cache);
+                let shifted = |value: Nullable| value.map(|value| value + row.offset);
+                let log_density = log_density.at(&marginal, response).into();
+                Some([shifted(mean), shifted(lower), shifted(upper), log_density])
+            },
+        )
     })
 }
 
@@ -69,20 +78,33 @@ fn tasks(model: &impl Model, rows: &NewRows) -> Vec<(Range<usize>, usize)> {
     parallel::tasks(design.rows(), cost, 1)
 }
 
-/// Visits each row of `range`, or what its answers must be if it cannot be scored.
-fn for_each_scored<L: Law>(
+/// Writes the `answers` for each row of `range` that can be scored, and null or NaN for the others.
+#[inline(always)]
+fn answer_each<L: Law, const N: usize>(
     solved: &Solved<L>,
     rows: &NewRows,
     range: Range<usize>,
-    mut visit: impl FnMut(Result<Scored<L>, Missing>),
+    sink: &mut Sink,
+    mut answers: impl FnMut(Scored<L>) -> Option<[Nullable; N]>,
 ) -> crate::Result<()> {
     let p = rows.design().layout().terms;
     let mut form = vec![0.0; p + 1];
     rows.for_each_block(range, false, |block| {
-        block.for_each_row(p, |row| visit(scored(solved, row, &mut form)));
+        block.for_each_row(
+            p,
+            #[inline(always)]
+            |row| {
+                let found = scored(solved, row, &mut form).map(&mut answers);
+                sink.push(match found {
+                    Ok(answers) => answers.unwrap_or([Nullable::NULL; N]),
+                    Err(missing) => [missing.into(); N],
+                });
+            },
+        );
     })
 }
 
+#[inline(always)]
 fn scored<'a, L: Law>(
     solved: &'a Solved<L>,
     row: &'a Row<'a>,
@@ -96,7 +118,7 @@ fn scored<'a, L: Law>(
     let response = row.response.finite()? - row.offset;
     let size = Forms::size(p);
     let forms = Forms { p, values: &solved.forms[row.group * size..][..size] };
-    forms.combine(row.terms, form);
+    unrolled!(p in [1 2 3 4 5] => Forms { p, ..forms }.combine(row.terms, &mut form[..=p]));
     match solution.missing(forms, row.terms, form) {
         Some(missing) => Err(missing),
         None => Ok(Scored { row, law: &solution.law, form, response }),

@@ -29,6 +29,7 @@ pub struct Remover<'a> {
 }
 
 impl RowRemover<LinearLaw> for Remover<'_> {
+    #[inline(always)]
     fn predicted<'a>(
         &mut self,
         law: &LinearLaw,
@@ -49,6 +50,7 @@ impl RowRemover<LinearLaw> for Remover<'_> {
 }
 
 /// The law without `row`, and the form of its mean with one loading that stands for all.
+#[inline(always)]
 fn closed_form(law: &LinearLaw, row: &FittedRow) -> Option<(LinearLaw, [f64; 2])> {
     let weight = row.count * row.precision;
     let (centre, leverage) = law.centre_and_leverage(row.form);
