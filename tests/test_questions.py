@@ -1,6 +1,7 @@
 """Adjusted means, posterior columns, back-transformed predictions, forgetting and printouts."""
 
 import numpy as np
+import pandas as pd
 import patsy
 import polars as pl
 import polars_bayes as pb
@@ -45,6 +46,14 @@ def test_a_marginal_mean_is_the_prediction_at_the_mean_row(prior):
     same(fit.marginal_means(df.lazy(), "t", level=0.8).drop("t"), expected, 1e-7)
     difference = fit.marginal_means(df, "t", control=0).filter(t=1)
     close(values(difference), values(fit.summary().filter(term="t")), 1e-7)
+
+
+def test_a_control_may_be_a_pandas_interval():
+    df = regression_frame(40).to_pandas()
+    df["band"] = pd.cut(df["z"], [1, 3, 5])
+    fit = pb.lmb("y ~ band + x", df)
+    found = fit.marginal_means(df, "band", control=pd.Interval(1, 3))
+    close(values(found[1]), values(fit.summary()[1]))
 
 
 @pytest.mark.parametrize(

@@ -103,6 +103,7 @@ def test_mistakes_with_several_responses_are_named():
         (lambda: pb.lmb("cbind(y, y) ~ x", df), "differ in name"),
         (lambda: pb.lmb("cbind(y, x) ~ x", df), "cannot be a term"),
         (lambda: pb.lmb("cbind(y, a) ~ x", df.with_columns(a=np.nan)), "response 'a' holds NaN"),
+        (lambda: pb.lmb("cbind(y, a) ~ x", df.with_columns(a=None)), "column 'a' is all null"),
         (lambda: pb.lmb(FORMULA, df.rename({"g": "response"}), by="response"), "'response' has"),
         (lambda: pb.learn_prior(df, FORMULA, by="g"), "one response"),
         (lambda: pb.coefficients("cbind(y, a) ~ x"), "one response"),

@@ -43,7 +43,8 @@ def accumulate(
             holed = (name for name in rows.design.columns if frame.get_column(name).has_nulls())
             response = columns[rows.spec["responses"][0]]
             footprint = footprint.with_causes([*holed, *options.values()], response)
-        has_usable_rows = bool(footprint.readings)
+        # The footprint speaks only for the first of several separate responses.
+        has_usable_rows = bool(footprint.readings) and not rows.separates_responses
         if has_usable_rows or frame.is_empty():
             return Gathered(part, footprint)
         null_columns = (name for name in needed if not frame.get_column(name).count())

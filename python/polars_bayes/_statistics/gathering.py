@@ -55,7 +55,7 @@ class Gathered(Generic[Part]):
     part: Part
     footprint: Footprint = field(default_factory=Footprint)
     null_columns: frozenset[str] = frozenset()
-    """Where no row is usable, the data's columns that are all null, for the error to name."""
+    """Where no row may be usable, the data's columns that are all null, for the error to name."""
 
 
 class Gatherer(abc.ABC, Generic[Part]):

@@ -11,7 +11,9 @@ import polars as pl
 from polars_bayes import _keys, _native
 from polars_bayes._base.columns import require_columns
 from polars_bayes._base.dtypes import is_categorical
+from polars_bayes._base.labels import label
 from polars_bayes._base.messages import listed, suggestion
+from polars_bayes._data.foreign import is_from
 from polars_bayes._design.specification import Specification
 from polars_bayes.formula import MAX_TERMS
 from polars_bayes.formula.levels import conformed, positions
@@ -88,6 +90,8 @@ def _levels(specification: Specification, frame: pl.DataFrame, factor: str) -> p
 
 def _position(levels: pl.Series, control: object, factor: str) -> int:
     index: int | None = None
+    if is_from("pandas", "Interval", control) or is_from("pandas", "Period", control):
+        control = label(control)
     with contextlib.suppress(TypeError):
         index = positions(levels, conformed(pl.Series([control]), levels.dtype), factor).item()
     if index is None:
