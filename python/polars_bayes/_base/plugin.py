@@ -38,6 +38,10 @@ class Input(NamedTuple):
         expr = expression(value, argument, allow_number=True)
         return cls(expr, label(value, argument), domain, is_measure)
 
+    def described(self) -> dict[str, Any]:
+        """What the core needs to check its values."""
+        return {"label": self.label, "domain": self.domain, "is_measure": self.is_measure}
+
     def dtype_alone(self) -> Input:
         """One value of this input's dtype, which shows it to the plugin at no cost."""
         has_several = self.expr.meta.has_multiple_outputs()
@@ -60,10 +64,7 @@ def call_checked(
     function: str, inputs: Sequence[Input], *ignored: pl.Expr, **kwargs: Any
 ) -> pl.Expr:
     """A call that checks `inputs`. The `ignored` ones only steer how Polars evaluates it."""
-    described = [
-        {"label": item.label, "domain": item.domain, "is_measure": item.is_measure}
-        for item in inputs
-    ]
+    described = [item.described() for item in inputs]
     return call(function, [*(item.expr for item in inputs), *ignored], inputs=described, **kwargs)
 
 

@@ -2,19 +2,19 @@
 
 from __future__ import annotations
 
-import contextlib
 import functools
 from collections.abc import Iterable
 
 import polars as pl
 
 from polars_bayes._base.columns import require_columns
-from polars_bayes._data.batches import batch_rows, with_progress
+from polars_bayes._data.batches import batch_rows
 from polars_bayes._data.opening import IntoFrame, as_source
-from polars_bayes._data.sources import Partitioned, slices
+from polars_bayes._data.sources import Partitioned
 from polars_bayes._design.footprint import Footprint
 from polars_bayes._design.specification import Specification
 from polars_bayes._statistics.gathering import Batch, Gathered, Gatherer, Part
+from polars_bayes._statistics.reduction import Reduction
 
 
 def accumulate(
@@ -25,11 +25,9 @@ def accumulate(
 ) -> Gathered[Part]:
     """Gathers `data` in batches: from a new pass, or from one already `begun`."""
     source = as_source(data)
+    joined = functools.partial(gatherer.joined, specification)
     if isinstance(source, Partitioned):
-        return source.reduced(
-            functools.partial(accumulate, gatherer, specification),
-            functools.partial(gatherer.joined, specification),
-        )
+        return source.reduced(functools.partial(accumulate, gatherer, specification), joined)
     source, rows, options = specification.rows(source)
     require_columns(specification.by, source.schema)
     needed = list(dict.fromkeys([*specification.by, *rows.design.columns, *options.values()]))
@@ -52,31 +50,7 @@ def accumulate(
 
     loaded = len(needed) if source.height is None else 0
     size = batch_rows(loaded + rows.computed, len(rows.spec["terms"]) + 1)
-    if source.height is not None and source.height <= size:
-        return gather(source.collect(needed))
-    if begun is None:
-        batches = source.batches(needed, size)
-    else:
-        batches = (batch for piece in begun for batch in slices(piece, size))
-    with (
-        contextlib.closing(batches),
-        contextlib.closing(with_progress(batches, source.height, gatherer.call)) as shown,
-    ):
-        return _reduced(gatherer, specification, map(gather, shown))
-
-
-def _reduced(
-    gatherer: Gatherer[Part], specification: Specification, parts: Iterable[Gathered[Part]]
-) -> Gathered[Part]:
-    """Merges later parts into the first only once they are together as large as it is.
-
-    So the work is linear even if every batch brings new groups, and the parts that wait are never
-    much larger than the result.
-    """
-    held: list[Gathered[Part]] = []
-    for gathered in parts:
-        held.append(gathered)
-        first, *later = (gatherer.size(own.part) for own in held)
-        if sum(later) >= first:
-            held = [gatherer.joined(specification, held)]
-    return gatherer.joined(specification, held)
+    reduction = Reduction[Gathered[Part]](
+        gatherer.call, gather, joined, lambda own: gatherer.size(own.part)
+    )
+    return reduction.run(source, needed, size, begun)

@@ -30,17 +30,13 @@ class LinearGatherer(Gatherer[Groups]):
 
     def of(self, specification: Specification, batch: Batch) -> Groups:
         keys = _keys.keys_of(batch.frame, specification.by)
-        spec, core_keys = batch.rows.spec, _keys.for_core(keys)
-        found = [
-            _native.Stats.of(spec | {"responses": [place]}, batch.columns, core_keys)
-            for place in spec["responses"]
-        ]
-        each, first_rows = [own.stats for own in found], found[0].first_rows
+        each, first_rows = _native.Stats.of_each(
+            batch.rows.spec, batch.columns, _keys.for_core(keys)
+        )
         checksums = each[0].checksums()
-        keys = _keys.gathered(keys, first_rows) if keys.width else keys
-        if not _keys.is_in_order(keys):
-            order = _keys.ranks(keys).first_rows.cast(pl.UInt32)
-            keys, each = _keys.gathered(keys, order), [stats.take(order) for stats in each]
+        keys, order = _keys.in_order(keys, first_rows)
+        if order is not None:
+            each = [stats.take(order) for stats in each]
         return Groups(keys, _interleaved(each), checksums)
 
     def checksums(self, part: Groups, batch: Batch) -> dict[str, int]:
