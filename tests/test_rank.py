@@ -140,6 +140,11 @@ def test_a_narrow_group_beside_a_heavy_tailed_one():
     close(ranked(groups, top=1)["prob_top"], [above, 1 - above], rtol=1e-6)
 
 
+def test_rivals_too_narrow_for_a_float_get_nulls():
+    assert ranked(stats.norm(np.ones(300), np.full(300, 1e-20)), top=1)["rank"].is_null().all()
+    assert ranked(stats.norm(np.arange(300), np.full(300, 1e-20)), top=1)["prob_top"][-1] == 1
+
+
 def test_a_tabulated_column_ranks_as_its_distribution_does():
     groups = stats.gamma(np.linspace(2, 9, 12))
     found = pb.rank(tabulated(groups).to_frame(), "d", top=3)

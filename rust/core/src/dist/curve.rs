@@ -68,6 +68,9 @@ static STANDARD_NORMAL: LazyLock<Cells> =
 /// Beyond this shape, a Beta or Gamma is Normal on its axis to within the rounding of its density.
 const NORMAL_SHAPE: f64 = 1e14;
 
+/// A smaller shape is raised to this, so that the slopes of its density do not underflow.
+const LEAST_SHAPE: f64 = 1e-290;
+
 /// The tails and the density of the standard Normal, to about 1e-9.
 #[inline(always)]
 pub fn standard_normal(score: f64) -> (Tails, f64) {
@@ -84,6 +87,7 @@ impl<'a> Curve<'a> {
             cells: Cow::Borrowed(&STANDARD_NORMAL),
         };
         let of_shapes = |axis, centre, stretch, alpha: f64, beta: f64| {
+            let (alpha, beta) = (alpha.max(LEAST_SHAPE), beta.max(LEAST_SHAPE));
             let curvature = 1.0 / (1.0 / alpha + 1.0 / beta);
             if curvature > NORMAL_SHAPE {
                 return normal(axis, centre, Stretch::Linear(curvature.sqrt()));

@@ -90,7 +90,7 @@ impl Accuracy {
             rare: 0.05,
             most_exact_variance: 9.0,
             top: 5e-5,
-            interval: 1e-2,
+            interval: 5e-3,
         }
     }
 }
@@ -122,7 +122,7 @@ impl Ranking<'_> {
                 let mut rows = self.standings(&posteriors, interval)?.into_iter();
                 for group in own {
                     sink.push(match spread_out(group) {
-                        Ok(_) => rows.next().unwrap_or_default().map(Nullable::from),
+                        Ok(_) => rows.next().unwrap_or_default(),
                         Err(missing) => [missing.into(); 4],
                     });
                 }
@@ -131,15 +131,15 @@ impl Ranking<'_> {
         })
     }
 
-    /// The row of each of the `posteriors` of one segment.
+    /// The row of each of the `posteriors` of one segment, or nulls if they cannot be ranked.
     fn standings(
         &self,
         posteriors: &[&Posterior],
         interval: [Probability; 2],
-    ) -> Result<Vec<[f64; 4]>> {
+    ) -> Result<Vec<[Nullable; 4]>> {
         let count = posteriors.len();
         if count <= 1 {
-            return Ok(vec![[1.0; 4]; count]);
+            return Ok(vec![[1.0.into(); 4]; count]);
         }
         // A dozen pieces, each with its place in the tree.
         memory::require(count, 200, || format!("a ranking of {count} groups"))?;
@@ -172,9 +172,15 @@ impl Ranking<'_> {
             };
             Ok(own.map(row).collect::<Vec<_>>())
         })?;
-        let mut rows = vec![[0.0; 4]; count];
-        for (&(_, index), row) in order.iter().zip(found.into_iter().flatten()) {
-            rows[index] = row;
+        // The probabilities must add up to the size of the top. They do not where rivals are narrower
+        // than the gaps between floats.
+        let total: f64 = found.iter().flatten().map(|&[.., prob_top]| prob_top).sum();
+        let adds_up = (total / size.min(count as f64) - 1.0).abs() < 0.02;
+        let mut rows = vec![[Nullable::NULL; 4]; count];
+        if adds_up {
+            for (&(_, index), row) in order.iter().zip(found.into_iter().flatten()) {
+                rows[index] = row.map(Nullable::from);
+            }
         }
         Ok(rows)
     }

@@ -68,10 +68,15 @@ impl Within<'_, '_> {
             return halved;
         };
         let (first, third) = (self.middle(piece, lower), self.middle(piece, upper));
-        let quartered = sum(&[start, first, middle, third, end]);
+        let quarters = [start, first, middle, third, end];
+        let quartered = sum(&quarters);
         let coarse = halved + (halved - whole) / 3.0;
         let fine = quartered + (quartered - halved) / 3.0;
-        if (fine - coarse).abs() <= self.tolerance {
+        // Where the chance jumps within one quarter, the two may agree by accident.
+        let rises = quarters.windows(2).map(|pair| pair[1].chance - pair[0].chance);
+        let is_gradual = rises.fold(0.0, f64::max) <= 0.6 * (end.chance - start.chance);
+        if (fine - coarse).abs() <= self.tolerance && (is_gradual || bound <= 8.0 * self.tolerance)
+        {
             return fine + (fine - coarse) / 15.0;
         }
         self.over_interval(piece, lower, [start, first, middle])
