@@ -1,6 +1,10 @@
 """Charts hold the right numbers, and render."""
 
+import datetime
+import re
+
 import altair as alt
+import numpy as np
 import polars as pl
 import polars_bayes as pb
 import pytest
@@ -76,6 +80,98 @@ def test_charts_of_groups():
     )
 
 
+def texts(chart):
+    """The words of the rendered chart, in order."""
+    return re.findall(r">([^<]+)</text>", vl_convert.vegalite_to_svg(chart.to_dict()))
+
+
+def table_with(chart, column):
+    """The table of a chart that has this column."""
+    tables = map(pl.DataFrame, chart.to_dict()["datasets"].values())
+    return next(table for table in tables if column in table.columns)
+
+
+def test_the_intercept_has_an_axis_of_its_own():
+    fit = pb.lmb("I(y + 9000) ~ x + f", regression_frame(80))
+    intercept, slopes = pb.plot_coefficients(fit).vconcat
+    assert isinstance(slopes, alt.LayerChart)
+    assert intercept.transform[0].filter.oneOf == ["(Intercept)"]
+    chosen = pb.plot_coefficients(fit, [fit.terms[2], "x"])
+    assert [word for word in texts(chosen) if word in fit.terms] == [fit.terms[2], "x"]
+    assert "(Intercept)" in texts(pb.plot_coefficients(fit, "(Intercept)"))
+
+
+def test_the_predictive_check_has_a_legend():
+    df = regression_frame(80)
+    assert {"observed", "simulated"} <= set(
+        texts(pb.plot_predictive_check(pb.lmb("y ~ x", df), df))
+    )
+
+
+def test_a_caterpillar_marks_its_reference_and_the_omitted_middle():
+    table = regression_frame(6000, 300).group_by("g").agg(pb.posterior("y")).rename({"y": "*"})
+    chart = pb.plot_caterpillar(table.to_pandas(), "*", by="g", top=3, reference=2, level=0.5)
+    ranked = table.rename({"*": "y"}).with_columns(quartile=pb.quantile("y", 0.25)).unnest("y")
+    ranked = ranked.sort("mean", descending=True)
+    close(drawn(chart)["lower"], ranked["quartile"][[0, 1, 2, -3, -2, -1]])
+    assert table_with(chart, "least").row(0) == ("... 294 more", *ranked["mean"][[-4, 3]])
+    assert table_with(chart, "reference").item() == 2
+    labels = [*map(str, ranked["g"][:3]), "... 294 more", *map(str, ranked["g"][-3:])]
+    assert "|".join(labels) in "|".join(texts(chart))
+
+
+@pytest.fixture
+def arms():
+    rng = np.random.default_rng(0)
+    rows = {"day": rng.integers(0, 30, 9000), "a.b": rng.choice([*"ABC"], 9000)}
+    users = pl.DataFrame(rows).with_columns(y=rng.random(9000) < 0.3)
+    return users.group_by("day", "a.b").agg(pb.posterior("y"))
+
+
+def test_three_arms_by_thirty_segments(arms):
+    chart = pb.plot_arms(arms, "y", arm="a.b", by="day")
+    assert drawn(chart).select("arm", "segment").n_unique() == 90
+    assert [word for word in texts(chart) if word.isdigit()][-30:] == list(map(str, range(30)))
+
+
+@pytest.mark.parametrize(("relative", "upper"), [(True, "lift_upper"), (False, "upper")])
+def test_lift_by_segment(arms, relative, upper):
+    result = pb.compare(arms, "y", arm="a.b", by="day", control="A", relative=relative)
+    chart = pb.plot_lift(result, arm="a.b", by="day", margin=0.05)
+    close(drawn(chart)["upper"], result[upper].drop_nulls())
+    assert any(word.endswith("%") for word in texts(chart)) == relative
+    assert drawn(pb.plot_lift(result.filter(day=3), arm="a.b"))["segment"].to_list() == ["B", "C"]
+    with pytest.raises(ValueError, match="name every key"):
+        pb.plot_lift(result, arm="a.b")
+
+
+@pytest.mark.parametrize("interval", ["mean", "observation"])
+def test_a_fitted_line_over_its_data(interval):
+    df = regression_frame(5001)
+    fit = pb.lmb("y ~ poly(x, 2) + w + f", df)
+    chart = pb.plot_fit(fit, df.lazy(), "x", by="f", interval=interval, level=0.8)
+    assert drawn(chart).join(df, on=["x", "y"]).height == 2000
+    lines = table_with(chart, "upper").with_columns(f="line", w=df["w"].median())
+    assert lines["f"].n_unique() == df["f"].n_unique()
+    close(lines["upper"], fit.predict(lines, interval=interval, level=0.8)["upper"])
+
+
+def test_fitted_lines_along_dates_and_factors_and_for_each_group():
+    df = regression_frame(90).with_row_index("day")
+    df = df.with_columns(
+        at=datetime.date(2020, 1, 1) + pl.duration(days="day"),
+        dose=pl.col("day") % 3 / 2,
+        y=pl.when(pl.col("day") > 0).then("y"),
+    )
+    chart = pb.plot_fit(pb.lmb("y ~ at", df, by="f"), df, "at")
+    assert table_with(chart, "y").height == 89
+    assert set(drawn(chart)["line"]) == set(df["f"])
+    chart = pb.plot_fit(pb.lmb("y ~ factor(dose)", df), df, "dose")
+    close(
+        table_with(chart, "mean")["mean"], df.group_by("dose").agg(pl.mean("y")).sort("dose")["y"]
+    )
+
+
 @pytest.mark.parametrize("n", [0, 48, 49, 199, 400])
 def test_any_number_of_simulations_is_within_the_row_limit(n):
     df = regression_frame(300)
@@ -102,7 +198,7 @@ def test_a_predictive_check_reads_a_stream_once():
 @pytest.mark.parametrize(
     ("call", "message"),
     [
-        (lambda df, fit, table: pb.plot_groups(table, "y"), r"result of lmb\(\), got DataFrame"),
+        (lambda df, fit, table: pb.plot_groups(table, "y"), "got DataFrame.*plot_caterpillar"),
         (lambda df, fit, table: pb.plot_coefficients(fit.summary()), "result of lmb"),
         (lambda df, fit, table: pb.plot_prior_posterior(NN), "result of lmb"),
         (lambda df, fit, table: pb.plot_predictive_check(df, fit), "result of lmb"),
@@ -111,6 +207,15 @@ def test_a_predictive_check_reads_a_stream_once():
         (lambda df, fit, table: pb.plot_shrinkage(fit, "y", raw="x"), "use plot_groups"),
         (lambda df, fit, table: pb.plot_shrinkage(df, "y", raw="x"), "'y' must hold posteriors"),
         (lambda df, fit, table: pb.plot_shrinkage(table, "y", raw="f"), "'f' must be numeric"),
+        (lambda df, fit, table: pb.plot_groups(fit, group="f"), "group is for a multilevel"),
+        (lambda df, fit, table: pb.plot_groups(fit, reference="0"), "reference must be a number"),
+        (lambda df, fit, table: pb.plot_caterpillar(table, "y", by=None), "by must name"),
+        (lambda df, fit, table: pb.plot_caterpillar(table, "y", by="f", top=0), "top must be"),
+        (lambda df, fit, table: pb.plot_lift(table, arm="f"), "compare.. with a control"),
+        (lambda df, fit, table: pb.plot_fit(fit, df, "w"), "x must be a predictor"),
+        (lambda df, fit, table: pb.plot_fit(fit, df, "x", by="w"), "filter it to at most 8"),
+        (lambda df, fit, table: pb.plot_fit(pb.lmb("y ~ f", df), df, "f"), "numbers or dates"),
+        (lambda df, fit, table: pb.plot_coefficients(pb.lmb("y ~ x", df), "z"), "terms names 'z'"),
         (lambda df, fit, table: pb.plot_arms(df, "y", arm="f"), "'y' must hold posteriors"),
         (lambda df, fit, table: pb.plot_arms(table, "y", arm=["f"]), "arm must be a column name"),
     ],

@@ -6,7 +6,7 @@ import polars_bayes as pb
 import pytest
 from posteriors import tabulated
 from scipy import stats
-from support import close, same
+from support import close, regression_frame, same
 
 SHAPES = [stats.t([3]), stats.lognorm([0.8]), stats.skewnorm([20]), stats.laplace([1e6], [0.1])]
 
@@ -49,3 +49,12 @@ def test_an_index_lets_draws_be_pivoted():
             pb.sample(
                 frame.rename(names), names.get("d", "d"), 4, by=names.get("g", "g"), index=True
             )
+
+
+def test_a_fit_whose_posterior_is_a_mixture_gives_such_a_column():
+    prior = pb.IndependentNormalGamma(0, 3, shape=1, rate=1)
+    fit = pb.lmb("y ~ x", regression_frame(30, 6), prior, by="g")
+    slopes, exact = fit.posterior("x"), fit.summary(0.8).filter(term="x")
+    assert slopes["posterior"].struct.fields[-1] == "q15"
+    error = slopes.select(pb.quantile("posterior", 0.1)).to_series() - exact["lower"]
+    assert (error.abs() < 0.002 * exact["sd"]).all()

@@ -42,7 +42,7 @@ def gathered(column: pl.Series, rows: pl.Series) -> pl.Series:
 def whole_table(
     frame: IntoFrame, column: str, by: Sequence[str], added: Iterable[str]
 ) -> pl.DataFrame:
-    """Every column of `frame`, which must have `column` and `by`, and none that is to be `added`."""
+    """All of `frame`, which must have `column` and `by`, and no column that is to be `added`."""
     _require_name(column)
     source = as_source(frame, "frame")
     for name in added:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from typing import Any
 
 import numpy as np
@@ -14,12 +14,17 @@ from polars_bayes.expressions.queries import density, quantile
 
 COLOURS = {"prior": "#e69f00", "scaled likelihood": "#56b4e9", "posterior": "#007a5e"}
 
+#: Okabe and Ito's colours, which most people with a colour deficiency can tell apart.
+PALETTE = ["#0072b2", "#e69f00", "#cc79a7", "#009e73", "#56b4e9", "#d55e00", "#000000", "#f0e442"]
+
+WIDTH = 480
+
 CURVE_POINTS = 201
 
 #: The probability that a curve leaves out at each end.
 _TAIL = 5e-4
 
-MAX_CURVES = 24
+MAX_CURVES = 200
 
 MAX_MARKS = 2000
 
@@ -51,10 +56,16 @@ def key_labels(table: pl.DataFrame, by: Sequence[str]) -> list[str]:
     return [", ".join(map(str, row)) for row in keys.iter_rows()]
 
 
+def sorted_labels(table: pl.DataFrame, by: Sequence[str]) -> list[str]:
+    """The labels of the distinct keys, in the order of their values and not of their text."""
+    return key_labels(table[_keys.ranks(_keys.keys_of(table, by)).first_rows], by)
+
+
 def posterior_curves(frame: pl.DataFrame) -> pl.DataFrame:
     """`x` and `density` along each row's `posterior`, beside the other columns."""
     low, high = quantile("posterior", _TAIL), quantile("posterior", 1 - _TAIL)
-    grid = frame.join(pl.DataFrame({"x": np.linspace(0, 1, CURVE_POINTS)}), how="cross")
+    points = points_per_curve(max(frame.height, 1), CURVE_POINTS)
+    grid = frame.join(pl.DataFrame({"x": np.linspace(0, 1, points)}), how="cross")
     curves = grid.with_columns(x=low + (high - low) * pl.col("x"))
     curves = curves.with_columns(density=density("posterior", "x"))
     # A density with a pole is cut off, so that the rest of the chart stays readable.
@@ -68,12 +79,14 @@ def posterior_curves(frame: pl.DataFrame) -> pl.DataFrame:
 
 
 def area_chart(
-    curves: pl.DataFrame, title: str | None, colour: Any, *, width: int = 480, height: int = 260
+    curves: pl.DataFrame, title: str | None, colour: Any, *, width: int = WIDTH, height: int = 260
 ) -> Any:
     alt = altair_module()
     x = alt.X("x:Q", title=title, scale=alt.Scale(zero=False, nice=False))
-    area = chart_of(curves, width=width, height=height).mark_area(opacity=0.45, line=True)
-    return area.encode(x, alt.Y("density:Q", stack=None), colour)
+    area = chart_of(curves, width=width, height=height).mark_area(opacity=0.3, line=True)
+    # Only the shape of a density matters, and a small panel has no room for its scale.
+    axis = alt.Undefined if width == WIDTH else None
+    return area.encode(x, alt.Y("density:Q", stack=None, axis=axis), colour)
 
 
 def model_colour(names: Sequence[str]) -> Any:
@@ -83,18 +96,18 @@ def model_colour(names: Sequence[str]) -> Any:
     )
 
 
-def interval_chart(table: pl.DataFrame, x_title: str, y_title: str | None, level: float) -> Any:
-    """A point and a bar for each `label`, from top to bottom."""
+def category_colour(
+    field: str, values: Sequence[str], title: str | None, hidden: Collection[str] = ()
+) -> Any:
+    """A colour for each of the `values`. With a `title`, a legend lists those not `hidden`."""
     alt = altair_module()
-    # Without a domain, a label that has no bar would move to the end, or vanish.
-    order = alt.Scale(domain=table["label"].to_list())
-    base = chart_of(table, width=480).encode(y=alt.Y("label:N", scale=order, title=y_title))
-    x = alt.X(
-        "lower:Q",
-        title=f"{x_title} (mean and {100 * level:g}% interval)",
-        scale=alt.Scale(zero=False),
-    )
-    bars = base.mark_rule(color=COLOURS["posterior"], strokeWidth=2).encode(x, alt.X2("upper:Q"))
-    tooltip = list(map(alt.Tooltip, ["label:N", "n:Q", "mean:Q", "lower:Q", "upper:Q"]))
-    dots = base.mark_circle(color="black", size=45, opacity=1)
-    return bars + dots.encode(alt.X("mean:Q"), tooltip=tooltip)
+    colours = {"range": PALETTE} if len(values) <= len(PALETTE) else {"scheme": "sinebow"}
+    listed = [value for value in values if value not in hidden]
+    legend = None if title is None else alt.Legend(title=title, symbolOpacity=1, values=listed)
+    return alt.Color(f"{field}:N", scale=alt.Scale(domain=values, **colours), legend=legend)
+
+
+def reference_line(x: float) -> Any:
+    alt = altair_module()
+    line = alt.Chart(pl.DataFrame({"reference": [x]})).mark_rule(color="#555555", strokeDash=[4, 4])
+    return line.encode(alt.X("reference:Q"))

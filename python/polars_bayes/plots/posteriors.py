@@ -2,24 +2,28 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import polars as pl
 
-from polars_bayes._base.arguments import IntoKeys, key_names
+from polars_bayes._base.arguments import IntoKeys, key_names, probability
 from polars_bayes._base.columns import column
 from polars_bayes._base.dtypes import require_numeric
 from polars_bayes._data.opening import IntoFrame
+from polars_bayes.expressions.queries import quantile
 from polars_bayes.plots.arguments import posterior_table
+from polars_bayes.plots.intervals import caterpillar, extremes, interval_title
 from polars_bayes.plots.marks import (
     MAX_CURVES,
     MAX_MARKS,
+    WIDTH,
     altair_module,
     area_chart,
+    category_colour,
     key_labels,
     posterior_curves,
+    sorted_labels,
 )
 
 if TYPE_CHECKING:
@@ -41,7 +45,7 @@ def plot_shrinkage(frame: IntoFrame, posterior: str, *, raw: str) -> Chart:
         table = table[np.linspace(0, table.height - 1, MAX_MARKS).astype(int)]
     free = alt.Scale(zero=False)
     points = (
-        alt.Chart(table, width=480, height=300)
+        alt.Chart(table, width=WIDTH, height=300)
         .mark_circle(opacity=0.7)
         .encode(
             alt.X("raw:Q", title="raw estimate", scale=free),
@@ -59,9 +63,57 @@ def plot_shrinkage(frame: IntoFrame, posterior: str, *, raw: str) -> Chart:
     return chart
 
 
-def _arms(arms: pl.DataFrame, title: str, colour: Any, size: Mapping[str, int]) -> Any:
+def plot_caterpillar(
+    frame: IntoFrame,
+    posterior: str,
+    *,
+    by: IntoKeys,
+    top: int = 10,
+    reference: float | None = None,
+    level: float = 0.95,
+) -> Chart:
+    """The intervals of the `top` highest and lowest groups, which the columns `by` name.
+
+    A grey row spans the means of the groups in between, and `reference` adds a vertical line.
+    """
+    names, tail = key_names(by), (1 - probability(level)) / 2
+    if not names:
+        raise ValueError("by must name the columns that tell the rows apart")
+    table = posterior_table(frame, posterior, by=names)
+    posteriors = table.select(posterior=column(posterior))
     own = pl.col("posterior").struct
-    curves = posterior_curves(arms)
+    means = posteriors.select(own.field("mean")).to_series()
+    if means.has_nulls():
+        # Tails that are too heavy for a mean still leave a median.
+        means = means.fill_null(posteriors.select(quantile("posterior", 0.5)).to_series())
+    rows, omitted = extremes(means, top)
+    labels = pl.Series(key_labels(table[rows], names), dtype=pl.String)
+    if labels.is_duplicated().any():
+        raise ValueError(
+            f"more than one row is {labels.filter(labels.is_duplicated())[0]}; name every key in by"
+        )
+    shown = posteriors[rows].select(
+        own.field("n"),
+        mean=means.gather(rows),
+        lower=quantile("posterior", tail),
+        upper=quantile("posterior", 1 - tail),
+        label=labels,
+    )
+    title = interval_title(posterior, level)
+    chart: Chart = caterpillar(shown, omitted, reference, title, ", ".join(names))
+    return chart
+
+
+def _fit_one_axis(curves: pl.DataFrame) -> bool:
+    """Whether every segment would fill a fair part of an axis that they all share."""
+    span = pl.col("x").max() - pl.col("x").min()
+    return bool(curves.select((3 * span.over("segment") >= span).all()).item())
+
+
+def _arms(
+    arms: pl.DataFrame, curves: pl.DataFrame, title: str | None, colour: Any, **size: int
+) -> Any:
+    own = pl.col("posterior").struct
     is_exact = own.field("mean").is_finite() & own.field("sd").is_null()
     exact = arms.filter(is_exact).select("arm", "segment", x=own.field("mean"))
     if exact.is_empty():
@@ -92,11 +144,18 @@ def plot_arms(frame: IntoFrame, posterior: str, *, arm: str, by: IntoKeys = None
         "segment": segments,
         "posterior": table.get_column(posterior),
     }
-    size = {"width": 220, "height": 140} if names else {}
-    arms = _arms(pl.DataFrame(rows), posterior, alt.Color("arm:N", title=arm), size)
+    arms = pl.DataFrame(rows, schema_overrides={"arm": pl.String, "segment": pl.String})
+    curves = posterior_curves(arms)
+    colour = category_colour("arm", sorted_labels(table, [arm]), arm)
     if not names:
-        whole: Chart = arms
+        whole: Chart = _arms(arms, curves, posterior, colour)
         return whole
-    panels = arms.facet(alt.Facet("segment:N", title=", ".join(names)), columns=3)
-    chart: Chart = panels.resolve_scale(y="independent")
+    order = sorted_labels(table, names)
+    columns, width, height = (3, 220, 140) if len(order) <= 9 else (5, 140, 60)
+    panels = _arms(arms, curves, None, colour, width=width, height=height).facet(
+        alt.Facet("segment:N", sort=order, title=f"{posterior} by {', '.join(names)}"),
+        columns=columns,
+    )
+    x = "shared" if _fit_one_axis(curves) else "independent"
+    chart: Chart = panels.resolve_scale(x=x, y="independent").resolve_axis(x="independent")
     return chart

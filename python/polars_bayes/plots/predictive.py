@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 import numpy.typing as npt
@@ -11,7 +11,7 @@ import polars as pl
 from polars_bayes._base.draws import Seed, draw_count, seed_value
 from polars_bayes._data.opening import IntoFrame
 from polars_bayes.plots.arguments import require_fit
-from polars_bayes.plots.marks import COLOURS, altair_module, chart_of, points_per_curve
+from polars_bayes.plots.marks import WIDTH, altair_module, chart_of, points_per_curve
 from polars_bayes.results.base import BaseFit
 from polars_bayes.results.replication import Replicator
 
@@ -21,6 +21,9 @@ if TYPE_CHECKING:
 
 #: The points along each data set's curve.
 _QUANTILES = 101
+
+#: A blue that lets the curves beneath it show.
+_SIMULATED = "rgba(86, 180, 233, 0.45)"
 
 
 def plot_predictive_check(
@@ -60,19 +63,14 @@ def plot_predictive_check(
         }
     )
 
-    def by_source(*values: object) -> Any:
-        return alt.Scale(domain=["observed", "simulated"], range=values)
-
+    sources, colours = ["observed", "simulated"], ["black", _SIMULATED]
     chart: Chart = (
-        chart_of(lines, width=480, height=260)
-        .mark_line()
+        chart_of(lines, width=WIDTH, height=260)
+        .mark_line(strokeWidth=1.5)
         .encode(
             alt.X("x:Q", title=replicator.response_name, scale=alt.Scale(zero=False)),
             alt.Y("share:Q", title="share of rows below"),
-            alt.Color(
-                "source:N", title=None, scale=by_source("black", COLOURS["scaled likelihood"])
-            ),
-            alt.Opacity("source:N", legend=None, scale=by_source(1, 0.3)),
+            alt.Color("source:N", title=None, scale=alt.Scale(domain=sources, range=colours)),
             alt.Detail("set:N"),
         )
     )
