@@ -15,5 +15,5 @@ print(prior)
 planes = flights.group_by("tailnum").agg(
     pb.posterior("arr_delay", prior), raw=pl.col("arr_delay").mean()
 )
-print(planes.unnest("arr_delay").sort("mean", descending=True).head(10))
+print(pb.rank(planes, "arr_delay", top=100).drop("arr_delay").sort("rank").head(10))
 pb.plot_shrinkage(planes, "arr_delay", raw="raw").save("shrinkage.png", scale_factor=1.5)
