@@ -222,3 +222,15 @@ print(names, tqdm.tqdm.monitor, tqdm.tqdm.monitor_interval)
 def test_a_fault_in_the_start_of_a_long_stream_comes_first(little_memory):
     with pytest.raises(ValueError, match=r"^the factor factor\(x\), with its many levels"):
         pb.lmb("y ~ factor(x)", reader(DF))
+
+
+@pytest.mark.parametrize("dtype", [pl.Int64, pl.String, pl.Categorical])
+@pytest.mark.parametrize("is_sorted", [False, True])
+def test_many_small_groups_are_merged_across_batches(dtype, is_sorted, monkeypatch):
+    index = pl.int_range(30_000, eager=True)
+    keys = (index // 3 + 10_000).set(index < 2, None).cast(pl.String).cast(dtype)
+    df = pl.DataFrame({"g": keys, "h": index % 3 // 2, "y": index.sin()})
+    df = df if is_sorted else df.sample(fraction=1, shuffle=True, seed=1)
+    expected = pb.lmb("y ~ 1", df, NN, by=["g", "h"]).summary()
+    monkeypatch.setattr(pb._data.batches, "BATCH_BYTES", 24 * 4000)
+    same(pb.lmb("y ~ 1", df.lazy(), NN, by=["g", "h"]).summary(), expected)

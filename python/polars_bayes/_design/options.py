@@ -26,7 +26,9 @@ class Options(NamedTuple):
     exposure: IntoColumn | None = None
 
     def given(self) -> dict[str, IntoColumn]:
-        return {name: value for name, value in self._asdict().items() if value is not None}
+        return {
+            name: value for name, value in zip(self._fields, self, strict=True) if value is not None
+        }
 
     def inputs(self) -> list[str]:
         """The data's columns that the options read."""

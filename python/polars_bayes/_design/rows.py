@@ -18,6 +18,8 @@ from polars_bayes.formula.numbers_as_text import refuse_markers
 #: The options that say what a row counts for.
 SIZES = ("weights", "counts", "sigma", "trials", "exposure")
 
+_ABSENT = dict.fromkeys(("offset", *SIZES))
+
 
 class Labelled(NamedTuple):
     """A column with what errors call it."""
@@ -32,8 +34,7 @@ class UnseenLevelError(ValueError):
 
 def matrix_spec(width: int, intercept: bool, terms: list[Any]) -> dict[str, Any]:
     """The description of rows that have nothing but a design."""
-    absent = dict.fromkeys(("offset", *SIZES))
-    return {"width": width, "intercept": intercept, "terms": terms, "responses": [], **absent}
+    return {"width": width, "intercept": intercept, "terms": terms, "responses": [], **_ABSENT}
 
 
 def design_places(spec: Mapping[str, Any]) -> list[int]:
@@ -73,12 +74,11 @@ class Rows:
             offset = as_float(design.offset) + as_float(offset)
         # Each response has a place of its own, since `masked` may put nulls in it.
         self.inputs += design.responses
-        self.spec: dict[str, Any] = {
-            **self._add_matrix(width, design.formula.intercept, design.fixed.nonzeros()),
-            "responses": list(range(len(design.responses))),
-            "offset": self._add(offset),
-            **{name: self._add_labelled(sizes.get(name)) for name in SIZES},
-        }
+        self.spec = self._add_matrix(width, design.formula.intercept, design.fixed.nonzeros())
+        self.spec["responses"] = list(range(len(design.responses)))
+        self.spec["offset"] = self._add(offset)
+        for name, size in sizes.items():
+            self.spec[name] = None if size is None else (size.label, self._add(size.values))
         self.varying = [
             self._add_matrix(len(term.terms), term.intercept, nonzeros)
             for term, nonzeros in zip(varying, design.varying_nonzeros(), strict=True)
@@ -96,9 +96,6 @@ class Rows:
             self._places[identity] = len(self.inputs)
             self.inputs.append(value)
         return self._places[identity]
-
-    def _add_labelled(self, column: Labelled | None) -> tuple[str, int | None] | None:
-        return None if column is None else (column.label, self._add(column.values))
 
     @property
     def computed(self) -> int:
@@ -134,6 +131,8 @@ class Rows:
 
         Then `spec` alone tells which rows are usable.
         """
+        if not self.design.keys:
+            return columns
         grouped = [frame.get_column(name) for name in self.design.keys]
         grouped += [columns[at] for spec in self.varying for at in design_places(spec)]
         holed = [series.is_not_null() for series in grouped if series.has_nulls()]

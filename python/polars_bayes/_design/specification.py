@@ -113,6 +113,8 @@ class Specification:
     def only(self, *options: str) -> Specification:
         """The same model, with no options but these. The noise's keys go with "sigma"."""
         given = self.options.given()
+        if not (given or self.noise_keys):
+            return self
         kept: dict[str, Any] = {name: given[name] for name in options if name in given}
         noise_keys = self.noise_keys if "sigma" in options else ()
         return replace(self, options=Options(**kept), noise_keys=noise_keys)

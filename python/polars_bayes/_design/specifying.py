@@ -44,7 +44,7 @@ def specify(
     """
     require_columns((*by, *noise_keys), schema)
     given = options.given()
-    others = {*by, *noise_keys, *options.inputs()}
+    others = {*by, *noise_keys, *(options.inputs() if given else ())}
     dot = (name for name in schema if name not in others)
     formula = expand(text, dot, takes_group_terms=takes_group_terms, takes_cbind=takes_cbind)
     learned = {kind: dict(known) for kind, known in (inherited or {}).items()}

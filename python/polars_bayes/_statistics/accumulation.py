@@ -50,7 +50,7 @@ def accumulate(
 
     loaded = len(needed) if source.height is None else 0
     size = batch_rows(loaded + rows.computed, len(rows.spec["terms"]) + 1)
-    reduction = Reduction[Gathered[Part]](
+    reduction: Reduction[Gathered[Part]] = Reduction(
         gatherer.call, gather, joined, lambda own: gatherer.size(own.part)
     )
     return reduction.run(source, needed, size, begun)

@@ -12,6 +12,9 @@ from polars_bayes import _keys, _native
 from polars_bayes._design.specification import Specification
 from polars_bayes._statistics.gathering import Batch, Gatherer
 
+#: So few keys are sorted again sooner than their order can be checked.
+_SORTED_KEYS = 1000
+
 
 class Groups(NamedTuple):
     """The keys are distinct and sorted. With no key columns there is one group."""
@@ -78,9 +81,31 @@ def merged_keys(
 ) -> tuple[pl.DataFrame, list[_native.Ids]]:
     """The sorted keys of all `parts`, which are each sorted, and where each part's keys went."""
     first = stacked = parts[0]
-    if all(keys.schema == first.schema and keys.equals(first) for keys in parts[1:]):
-        return first, [np.arange(first.height if by else 1, dtype=np.uint32)] * len(parts)
+    if all(keys.schema == first.schema for keys in parts[1:]):
+        if all(keys.equals(first) for keys in parts[1:]):
+            return first, [np.arange(first.height if by else 1, dtype=np.uint32)] * len(parts)
+        if found := _end_to_end(parts):
+            return found
     for keys in parts[1:]:
         stacked = _keys.stacked(stacked, keys, by)
     keys, positions = _keys.distinct(stacked)
     return keys, np.split(positions, np.cumsum([keys.height for keys in parts[:-1]]))
+
+
+def _end_to_end(parts: Sequence[pl.DataFrame]) -> tuple[pl.DataFrame, list[_native.Ids]] | None:
+    """`merged_keys` with no sort, if each part starts at or after the end of the one before.
+
+    So it is with the batches of a table that is sorted by key.
+    """
+    if min(keys.height for keys in parts) < _SORTED_KEYS:
+        return None
+    _, ranks = _keys.distinct(pl.concat(end for keys in parts for end in (keys[:1], keys[-1:])))
+    if (ranks[1:] < ranks[:-1]).any():
+        return None
+    pieces, targets, count = [], [], 0
+    for index, keys in enumerate(parts):
+        shared = int(index > 0 and ranks[2 * index] == ranks[2 * index - 1])
+        pieces.append(keys[shared:])
+        targets.append(np.arange(count - shared, count - shared + keys.height, dtype=np.uint32))
+        count += keys.height - shared
+    return pl.concat(pieces, rechunk=True), targets

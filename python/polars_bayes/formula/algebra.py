@@ -52,8 +52,7 @@ class Formula(NamedTuple):
     @property
     def responses(self) -> dict[str, Node]:
         """Each response by its name, which `cbind(name = y)` may choose."""
-        nodes = self.response.children if self.has_cbind else (self.response,)
-        return dict(map(_named, nodes))
+        return dict(map(_named, self.response.children if self.has_cbind else [self.response]))
 
     def predictors(self) -> list[str]:
         """The names in the terms, and the keys of the groupings."""

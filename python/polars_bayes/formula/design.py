@@ -57,13 +57,17 @@ class Design:
             self.responses.append(compiler.quantity(node))
             self.response_columns.append(compiler.reader.take_columns())
         self.offset = combined([compiler.quantity(node) for node in formula.offsets], operator.add)
-        parts = formula.sums
-        self.variables = _compiled(parts, compiler)
-
-        positions = {key: term.position for term in formula.group_terms for key in term.keys}
-        self.keys = list(dict.fromkeys([*positions, *other_keys]))
-        for key in self.keys:
-            compiler.reader.key(Node("name", key, positions.get(key, 0)))
+        self.variables: dict[Node, Numeric | Factor] = {}
+        for term in formula.terms:
+            for node in term:
+                if node not in self.variables:
+                    self.variables[node] = compiler.variable(node)
+        self.keys = list(other_keys)
+        """The columns that only tell groups apart."""
+        if formula.group_terms:
+            self._compile_group_terms(compiler)
+        for key in other_keys:
+            compiler.reader.key(Node("name", key, 0))
         self.other_columns = compiler.reader.take_columns()
         self.columns = list(
             dict.fromkeys(itertools.chain(*self.response_columns, self.other_columns))
@@ -72,13 +76,29 @@ class Design:
 
         if coding is None:
             factors = {node for node, own in self.variables.items() if isinstance(own, Factor)}
-            coding = tuple(own for part in parts for own in coding_of(part, factors))
+            coding = tuple(own for part in formula.sums for own in coding_of(part, factors))
         self.coding = coding
-        codings = iter(coding)
-        self.fixed, *self._grouped = (
-            Matrix(part, tuple(itertools.islice(codings, len(part.terms))), self.variables)
-            for part in parts
-        )
+        start = len(formula.terms)
+        self.fixed = Matrix(formula, coding[:start], self.variables)
+        self._grouped = []
+        for part in formula.group_terms:
+            self._grouped.append(
+                Matrix(part, coding[start : start + len(part.terms)], self.variables)
+            )
+            start += len(part.terms)
+
+    def _compile_group_terms(self, compiler: Compiler) -> None:
+        """A variable that is written in several places is compiled, and computed, once."""
+        known = {variable.spelling: variable for variable in self.variables.values()}
+        for part in self.formula.group_terms:
+            for node in itertools.chain(*part.terms):
+                if (spelling := node.spelling()) not in known:
+                    known[spelling] = compiler.variable(node)
+                self.variables[node] = known[spelling]
+            for key in part.keys:
+                compiler.reader.key(Node("name", key, part.position))
+                if key not in self.keys:
+                    self.keys.append(key)
 
     @property
     def response(self) -> IntoColumn:
@@ -127,19 +147,6 @@ class Design:
             else:
                 found += [_in_column(nonzeros, at) for at in range(len(matrix.term_names()))]
         return found
-
-
-def _compiled(
-    parts: Sequence[Formula | GroupTerm], compiler: Compiler
-) -> dict[Node, Numeric | Factor]:
-    """Every variable. One that is written in several parts is compiled, and computed, once."""
-    by_spelling: dict[str, Numeric | Factor] = {}
-    variables = {}
-    for node in dict.fromkeys(node for part in parts for term in part.terms for node in term):
-        if (spelling := node.spelling()) not in by_spelling:
-            by_spelling[spelling] = compiler.variable(node)
-        variables[node] = by_spelling[spelling]
-    return variables
 
 
 def _in_column(nonzeros: list[Nonzero], column: int) -> list[Nonzero]:

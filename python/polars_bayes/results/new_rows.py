@@ -75,8 +75,9 @@ def options_for(
 
     def is_at_hand(option: str) -> bool:
         value = getattr(specification.options, option)
-        inputs = Options(**{option: value}).inputs()
-        return value is not None and all(name in source.schema for name in inputs)
+        if value is None:
+            return False
+        return all(name in source.schema for name in Options(**{option: value}).inputs())
 
     return [*needed, *filter(is_at_hand, optional)]
 

@@ -33,7 +33,9 @@ def stacked_rows(rows: _native.NewRows, responses: int) -> _native.NewRows:
 
 def row_table(columns: _native.Table, responses: tuple[str, ...]) -> pl.DataFrame:
     """Answers for new rows, after the name of each one's response if they were stacked."""
-    table = pl.DataFrame([series.alias(name) for name, series in columns.items()])
+    table = pl.DataFrame(
+        [own if own.name == name else own.alias(name) for name, own in columns.items()]
+    )
     if not responses:
         return table
     which = np.repeat(np.arange(len(responses), dtype=np.uint32), table.height // len(responses))
