@@ -110,3 +110,13 @@ def test_mistakes_with_several_responses_are_named():
     ]:
         with pytest.raises(ValueError, match=message):
             call()
+
+
+def test_successes_and_failures_at_hand_give_new_rows_their_trials():
+    df = pl.DataFrame({"x": [0, 1, 2, 3], "k": [3, 9, 12, 30], "t": [20, 30, 25, 40]})
+    ours = pb.glmb("cbind(k, t - k) ~ x", df, family="binomial")
+    theirs = pb.glmb("k ~ x", df, family="binomial", trials="t")
+    for new in (df, df.select("x")):
+        same(ours.predict(new, interval="observation"), theirs.predict(new, interval="observation"))
+        close(ours.simulate(new, 50, seed=1), theirs.simulate(new, 50, seed=1))
+    assert ours.simulate(df, 50, seed=1).max() > 20

@@ -82,6 +82,15 @@ def options_for(
     return [*needed, *filter(is_at_hand, optional)]
 
 
+def holds_trials(specification: Specification, source: Source) -> bool:
+    """Whether the rows have the successes and failures of a `cbind`, and so their trials."""
+    formula = specification.formula
+    if not formula.has_cbind or specification.separates_responses:
+        return False
+    names = (node.text for node in formula.response.walk() if node.kind == "name")
+    return all(name in source.schema for name in names)
+
+
 def placed(solution: Solution, batch: Batch) -> Prepared:
     """Finds each row's group."""
     model, by = solution.model, solution.specification.by
