@@ -49,12 +49,15 @@ class Reduction(NamedTuple, Generic[_Part]):
         """Merges later parts into the first only once they are together as large as it is.
 
         So the work is linear even if every batch brings new groups, and the parts that wait are
-        never much larger than the result.
+        never more than a few times the result. After a merge that saved little, more may wait.
         """
         held: list[_Part] = []
+        patience = 1
         for part in parts:
             held.append(part)
             first, *later = map(self.size, held)
-            if sum(later) >= first:
+            if sum(later) >= patience * first:
                 held = [self.merged(held)]
+                has_shrunk = self.size(held[0]) < 0.9 * (first + sum(later))
+                patience = 1 if has_shrunk else 4
         return self.merged(held)
