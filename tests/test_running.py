@@ -1,6 +1,8 @@
 """Running posteriors equal refits, and surprises equal SciPy's predictive tails."""
 
 import datetime
+import doctest
+import inspect
 
 import numpy as np
 import polars as pl
@@ -229,6 +231,21 @@ def test_keys_of_every_dtype(key):
         assert_same(frame.select(pb.surprise("y", by=by)), frame.select(pb.surprise("y").over(by)))
 
 
+@pytest.mark.parametrize("name", ["", "*", "^y.*$"])
+def test_a_name_is_never_a_pattern(name):
+    expected = ROWS.select(pb.surprise("y", by="g", time="at", half_life=9))["y"].to_list()
+    for old in ("y", "g", "at"):
+        frame = pl.DataFrame({name if own == old else own: ROWS[own] for own in ("y", "g", "at")})
+        y, by, time = frame.columns
+        found = frame.select(pb.surprise(y, by=by, time=time, half_life=9))
+        assert found.to_dict(as_series=False) == {y: expected}
+
+
+def test_objects_are_no_keys():
+    with pytest.raises(pl.exceptions.InvalidOperationError, match="objects"):
+        ROWS.with_columns(g=pl.Series([object()] * 120)).select(pb.surprise("y", by="g"))
+
+
 def test_chunks_queries_and_expressions():
     frame = rows(30_000, 50)
     chunked = pl.concat([own.rechunk() for own in frame.iter_slices(701)], rechunk=False)
@@ -261,3 +278,9 @@ def test_bad_input_is_named(arguments, error, message):
     frame = ROWS.with_columns(back=-pl.col("at"), text=pl.lit("a"))
     with pytest.raises(error, match=message):
         frame.select(pb.surprise("y", by="g", **arguments))
+
+
+@pytest.mark.parametrize("call", [pb.running_posterior, pb.posterior_by])
+def test_docstring_examples(call):
+    failed, attempted = doctest.testmod(inspect.getmodule(call))
+    assert attempted > failed == 0

@@ -29,8 +29,7 @@ class Measure(NamedTuple):
     has_counts: bool = False
 
     def described(self) -> dict[str, Any]:
-        inputs = [item._asdict() | {"expr": None} for item in self.inputs]
-        return self._asdict() | {"inputs": inputs}
+        return self._asdict() | {"inputs": [item.described() for item in self.inputs]}
 
 
 class Measured(NamedTuple):

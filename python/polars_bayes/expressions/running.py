@@ -99,11 +99,11 @@ def _running(
     return register_plugin_function(
         plugin_path=_native.LIBRARY,
         function_name="running",
-        args=[*(_within(value, keys) for value in values), *(key.to_physical() for key in keys)],
+        args=[*(_within(value, keys) for value in values), *map(_stored, keys)],
         kwargs={
             "prior": prior,
             "level": level,
-            "inputs": [item._asdict() | {"expr": None} for item in inputs],
+            "inputs": [item.described() for item in inputs],
             "options": list(model.rows)[1:],
             "others": model.others,
             "time": None if time is None else label(time, "time"),
@@ -111,6 +111,11 @@ def _running(
         },
         use_abs_path=True,
     )
+
+
+def _stored(key: pl.Expr) -> pl.Expr:
+    """A key's physical values. A struct refuses Objects, whose addresses would pass for keys."""
+    return pl.struct(key.alias("key")).struct[0].to_physical()
 
 
 def _within(value: pl.Expr, keys: list[pl.Expr]) -> pl.Expr:
