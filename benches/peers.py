@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -70,23 +70,53 @@ def with_gamma_intervals(table: pl.DataFrame) -> pl.DataFrame:
     return table.with_columns(mean=shape / rate, sd=np.sqrt(shape) / rate, lower=lower, upper=upper)
 
 
-def duckdb_moments(frame: pl.DataFrame, keys: Sequence[str]) -> pl.DataFrame:
+def bare_means(
+    frame: pl.DataFrame, keys: Sequence[str], columns: Sequence[str]
+) -> dict[str, Callable[[], pl.DataFrame]]:
+    """Each group's count and the mean of each column, in no order and with no interval."""
     import duckdb
 
-    names = ", ".join(keys)
-    query = f"SELECT {names}, count(y) n, avg(y) mean, var_samp(y) var FROM frame GROUP BY {names}"
-    return duckdb.sql(query).pl().cast({key: frame.schema[key] for key in keys})
+    grouped = frame.lazy().group_by(keys).agg(pl.len().alias("n"), pl.col(columns).mean())
+    connection = duckdb.connect()
+    connection.register("rows", frame.to_arrow())
+    means = ", ".join(f"avg({name}::DOUBLE) {name}" for name in columns)
+    query = f"SELECT {', '.join(keys)}, count(*) n, {means} FROM rows GROUP BY ALL"
+    return {
+        "Polars": lambda: grouped.collect(engine="streaming"),
+        "DuckDB": lambda: connection.sql(query).pl(),
+    }
 
 
-def bincount_moments(frame: pl.DataFrame) -> pl.DataFrame:
-    """From raw sums of squares, which is fast and loses digits."""
-    g, y = frame["g"].to_numpy(), frame["y"].to_numpy()
-    keys = np.flatnonzero(n := np.bincount(g))
-    n, total, squares = n[keys], np.bincount(g, y)[keys], np.bincount(g, y * y)[keys]
+def exponential_moments(frame: pl.DataFrame, half_life: float) -> pl.DataFrame:
+    """For each row, the `n, mean, var` of the rows up to it in its group, with the older fading."""
+    decay, seen = 0.5 ** (1 / half_life), pl.int_range(1, pl.len() + 1).over("g")
+    n = pl.col("n")
+    moments = frame.lazy().with_columns(
+        n=(1 - (seen * np.log(decay)).exp()) / (1 - decay),
+        mean=Y.ewm_mean(half_life=half_life).over("g"),
+        var=Y.ewm_var(half_life=half_life, bias=True).over("g"),
+    )
+    return moments.with_columns(var=pl.col("var") * n / (n - 1)).collect()
+
+
+def running_intervals(frame: pl.DataFrame, half_life: float) -> pl.DataFrame:
+    table = exponential_moments(frame, half_life)
+    n, mean, variance = (table[name].to_numpy() for name in ("n", "mean", "var"))
+    half = special.stdtrit(n - 1, 0.975) * np.sqrt(variance / n)
+    return pl.DataFrame({"lower": mean - half, "upper": mean + half})
+
+
+def running_tails(frame: pl.DataFrame, half_life: float) -> pl.DataFrame:
+    """Twice the smaller tail of each row under the t distribution that the earlier ones predict."""
+    decay = 0.5 ** (1 / half_life)
+    past = exponential_moments(frame, half_life).select(
+        "y", pl.col("n", "mean", "var").shift().over("g")
+    )
+    y, earlier, mean, variance = (series.to_numpy() for series in past)
+    n = decay * earlier
     with np.errstate(all="ignore"):
-        return pl.DataFrame(
-            {"g": keys, "n": n, "mean": total / n, "var": (squares - total**2 / n) / (n - 1)}
-        )
+        scale = np.sqrt(decay * variance * (earlier - 1) / (n - 1) * (1 + 1 / n))
+    return pl.DataFrame({"y": 2 * special.stdtr(n - 1, -np.abs(y - mean) / scale)})
 
 
 def least_squares(gram: np.ndarray, n: np.ndarray) -> dict[str, np.ndarray]:

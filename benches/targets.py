@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -13,6 +14,7 @@ import polars_bayes as pb
 from harness import Race, case
 
 GROUPS = (100, 10_000, 1_000_000)
+FEWER_GROUPS = (100, 10_000, 100_000)
 KNOWN = pb.Normal(72, 15, sigma=13.6)
 TEN_MILLION = [10_000_000]
 
@@ -127,40 +129,79 @@ def distinct_intervals(rows: int, family: str) -> Race:
     )
 
 
-MEANS = "`y ~ 1`, {groups:,} groups, {keys} keys"
+MEANS = "{call}, {groups:,} groups, {keys} keys"
+CALLS = ["`posterior_by`", "`y ~ 1`"]
+OTHER_KEYS = ["sparse", "sorted", "Zipf", "String", "long String", "Categorical", "two columns"]
 
 
-@case(
-    "Grouped means",
-    MEANS,
-    TEN_MILLION,
-    1,
-    keys=["String", "long String", "two columns"],
-    groups=GROUPS,
-)
-@case(
-    "Grouped means",
-    MEANS,
-    TEN_MILLION,
-    2,
-    keys=["dense", "sparse", "Enum", "Categorical", "Zipf", "sorted"],
-    groups=GROUPS,
-)
-def grouped_means(rows: int, groups: int, keys: str) -> Race:
+def counts_and_means(table: pl.DataFrame, columns: Sequence[str] = ("y",)) -> np.ndarray:
+    """From a peer's table or ours, in one order, for the groups whose posterior has a mean."""
+    if "term" in table:
+        table = table.rename({"mean": "y"})
+    elif "n" not in table:
+        first = pl.col(columns[0]).struct
+        table = table.with_columns(
+            first["n"], *(pl.col(y).struct["mean"].alias(y) for y in columns)
+        )
+    keys = [pl.col(name).cast(pl.String) for name in ("g", "h") if name in table]
+    return table.filter(pl.col("n") > 2).sort(keys).select("n", *columns).to_numpy()
+
+
+@case("Grouped means", MEANS, TEN_MILLION, 2, call=CALLS, keys=OTHER_KEYS, groups=GROUPS)
+@case("Grouped means", MEANS, TEN_MILLION, 2, call=CALLS, keys=["dense"], groups=GROUPS[-1:])
+@case("Grouped means", MEANS, TEN_MILLION, 3, call=CALLS, keys=["dense"], groups=FEWER_GROUPS)
+def grouped_means(rows: int, call: str, groups: int, keys: str) -> Race:
     frame = inputs.keyed(rows, groups, keys)
     by = [name for name in frame.columns if name != "y"]
-    rivals = {
-        "Polars": lambda: peers.with_t_intervals(
-            frame.lazy().group_by(by).agg(peers.moments()).sort(by).collect()
-        ),
-        "DuckDB": lambda: peers.with_t_intervals(peers.duckdb_moments(frame, by).sort(by)),
+    ours = {
+        "`posterior_by`": lambda: pb.posterior_by(frame, "y", by=by),
+        "`y ~ 1`": lambda: pb.lmb("y ~ 1", frame, by=by).summary(),
     }
-    also = (
-        {"numpy.bincount": lambda: peers.with_t_intervals(peers.bincount_moments(frame))}
-        if keys == "dense"
-        else {}
+    return Race(ours[call], peers.bare_means(frame, by, ["y"]), counts_and_means)
+
+
+FAMILIES = "`posterior_by` of {family}, {groups:,} groups"
+
+
+@case("Grouped means", FAMILIES, TEN_MILLION, 2, family=["Booleans", "counts"], groups=GROUPS[-1:])
+@case("Grouped means", FAMILIES, TEN_MILLION, 3, family=["Booleans", "counts"], groups=FEWER_GROUPS)
+def grouped_events(rows: int, family: str, groups: int) -> Race:
+    y, n = pl.col("y"), pl.col("n")
+    response, prior, mean = {
+        "Booleans": (y > 75, None, (n * y + 0.5) / (n + 1)),
+        "counts": ((y / 30).abs().cast(pl.Int64), pb.Gamma(2, 1), (n * y + 2) / (n + 1)),
+    }[family]
+    frame = inputs.keyed(rows, groups).with_columns(response)
+    return Race(
+        lambda: pb.posterior_by(frame, "y", prior, by="g"),
+        peers.bare_means(frame, ["g"], ["y"]),
+        counts_and_means,
+        lambda table: counts_and_means(table.with_columns(y=mean)),
     )
-    return Race(lambda: pb.lmb("y ~ 1", frame, by=by).summary(), rivals, intervals, also=also)
+
+
+@case("Grouped means", "8 columns, {groups:,} groups", TEN_MILLION, 3, groups=GROUPS)
+def many_columns(rows: int, groups: int) -> Race:
+    frame, names = inputs.regression(rows, groups, 8)
+    return Race(
+        lambda: pb.posterior_by(frame, names, by="g"),
+        peers.bare_means(frame, ["g"], names),
+        lambda table: counts_and_means(table, names),
+    )
+
+
+@case("Running", "`{call}`, 10,000 groups", TEN_MILLION, 3, call=["running_posterior", "surprise"])
+def running(rows: int, call: str) -> Race:
+    frame = inputs.keyed(rows, max(rows // 1000, 1))
+    is_settled = frame.select(pl.int_range(pl.len()).over("g") > 2).to_series()
+    expr = getattr(pb, call)("y", by="g", half_life=20)
+    peer = peers.running_tails if call == "surprise" else peers.running_intervals
+
+    def numbers(table: pl.DataFrame) -> pl.DataFrame:
+        columns = table.unnest(pl.selectors.struct()).filter(is_settled)
+        return columns if call == "surprise" else columns.select("lower", "upper")
+
+    return Race(lambda: frame.select(expr), {"Polars + SciPy": lambda: peer(frame, 20)}, numbers)
 
 
 def last_slopes(answer: Any) -> np.ndarray:
