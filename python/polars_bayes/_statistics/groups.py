@@ -33,9 +33,13 @@ class LinearGatherer(Gatherer[Groups]):
 
     def of(self, specification: Specification, batch: Batch) -> Groups:
         keys = _keys.keys_of(batch.frame, specification.by)
-        each, first_rows = _native.Stats.of_each(
-            batch.rows.spec, batch.columns, _keys.for_core(keys)
-        )
+        spec, core_keys = batch.rows.spec, _keys.for_core(keys)
+        if len(spec["responses"]) > 1:
+            each, first_rows = _native.Stats.of_each(spec, batch.columns, core_keys)
+        else:
+            # One response is summed as its keys are read, with no pass to number them.
+            stats, first_rows = _native.Stats.of(spec, batch.columns, core_keys)
+            each = [stats]
         checksums = each[0].checksums()
         keys, order = _keys.in_order(keys, first_rows)
         if order is not None:
