@@ -11,7 +11,7 @@ mod sums;
 pub use counts::{
     BetaDispersion, CountSums, GammaDispersion, LearnedBeta, LearnedGamma, learn_beta, learn_gamma,
 };
-pub use normal::{LearnedNormal, Noise, NoiseByGroup, learn_normal};
+pub use normal::{LearnedNormal, Noise, NoiseByGroup, learn_noise, learn_normal};
 
 use crate::{Error, Result};
 

@@ -15,8 +15,8 @@ const MAX_SKEW: f64 = 4.0;
 
 /// `None` if the groups' variances say too little of their noise, so that they should share one.
 pub fn learn(groups: &Groups) -> Result<Option<LearnedNormal>> {
-    let evidence = Evidence::of_groups(groups)?;
-    let Some(variances) = VariancePrior::learn(groups, &evidence)? else {
+    let evidence = Evidence::of_groups(&groups.residuals, groups.pooled_variance())?;
+    let Some(variances) = VariancePrior::learn(&groups.residuals, &evidence)? else {
         return Ok(None);
     };
     let mut prior = coefficient_prior(groups, &evidence, &variances)?;

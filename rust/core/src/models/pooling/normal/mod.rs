@@ -12,6 +12,8 @@ mod means;
 mod search;
 mod variances;
 
+pub use variances::learn_noise;
+
 use super::refuse;
 use crate::Result;
 use crate::numeric::square::Square;

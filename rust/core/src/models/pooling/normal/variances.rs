@@ -2,10 +2,11 @@
 //!
 //! All variances here are in units of the pooled one.
 
-use super::groups::{Groups, Residuals};
+use super::groups::Residuals;
 use crate::Result;
+use crate::models::GroupNoise;
 use crate::models::pooling::sums::sum_over;
-use crate::models::pooling::{MIN_GROUPS, kept_off_zero};
+use crate::models::pooling::{MIN_GROUPS, kept_off_zero, refuse};
 use crate::numeric::digamma::{LARGE, corrections};
 use crate::runtime::parallel;
 
@@ -29,11 +30,10 @@ pub struct Evidence {
 }
 
 impl Evidence {
-    /// Of each of the `groups`.
-    pub fn of_groups(groups: &Groups) -> Result<Vec<Self>> {
+    /// Of each group, given its `residuals` and the `pooled` variance of all.
+    pub fn of_groups(residuals: &[Residuals], pooled: f64) -> Result<Vec<Self>> {
         // Few degrees of freedom are both the commonest and the slowest to compute.
         let table: Vec<_> = (1..2 * LARGE as u32).map(|df| LogChiSquare::new(df.into())).collect();
-        let pooled = groups.pooled_variance();
         let of_group = |group: &Residuals| {
             let squares = group.squares / pooled;
             let df = if squares > CONSTANT * group.spare { group.spare } else { 0.0 };
@@ -48,9 +48,9 @@ impl Evidence {
             Self { squares, df, log_variance, chance: error.variance }
         };
 
-        let mut evidence = vec![Self::default(); groups.residuals.len()];
+        let mut evidence = vec![Self::default(); residuals.len()];
         let step = parallel::grain(10);
-        let tasks = evidence.chunks_mut(step).zip(groups.residuals.chunks(step));
+        let tasks = evidence.chunks_mut(step).zip(residuals.chunks(step));
         parallel::map(tasks.collect(), |(evidence, residuals)| {
             for (slot, group) in evidence.iter_mut().zip(residuals) {
                 *slot = of_group(group);
@@ -109,7 +109,7 @@ pub struct VariancePrior {
 
 impl VariancePrior {
     /// `None` if too few groups vary, or if those that do misrepresent the rest.
-    pub fn learn(groups: &Groups, evidence: &[Evidence]) -> Result<Option<Self>> {
+    pub fn learn(residuals: &[Residuals], evidence: &[Evidence]) -> Result<Option<Self>> {
         /// A share of constant groups that marks rows as discrete.
         const DISCRETE: f64 = 0.05;
         let weight = |group: &Evidence| f64::from(group.varies()) / (group.chance + 1.0);
@@ -134,7 +134,7 @@ impl VariancePrior {
 
         // Discrete rows are often equal by chance. Leaving those groups out overstates the noise,
         // which shows when the typical variance exceeds the pooled one.
-        let [with_spare] = sum_over(&groups.residuals, |group| [f64::from(group.spare >= 1.0)])?;
+        let [with_spare] = sum_over(residuals, |group| [f64::from(group.spare >= 1.0)])?;
         let constant_share = 1.0 - varying / with_spare;
         if constant_share > DISCRETE && typical > 1.0 {
             return Ok(None);
@@ -151,6 +151,26 @@ impl VariancePrior {
     pub fn cautious_estimate(&self, group: &Evidence) -> f64 {
         self.estimate(group) * (1.0 + 2.0 / (self.df + group.df))
     }
+}
+
+/// The prior of the noise alone, from each group's residual sum of squares and its degrees of freedom.
+pub fn learn_noise(groups: &[(f64, f64)]) -> Result<GroupNoise> {
+    let [squares, df] = sum_over(groups, |&(squares, df)| [squares, df])?;
+    if !(squares > 0.0 && df > 0.0) {
+        return refuse(
+            "nothing varies within the levels of noise=, so they have no sigma of their own",
+        );
+    }
+    let residuals: Vec<_> =
+        groups.iter().map(|&(squares, spare)| Residuals { n: spare, spare, squares }).collect();
+    let evidence = Evidence::of_groups(&residuals, squares / df)?;
+    let (typical, sigma_df) = match VariancePrior::learn(&residuals, &evidence)? {
+        Some(prior) => (prior.typical, prior.df),
+        // So few groups cannot show that they are alike, and each is left nearly to itself.
+        None if groups.len() < MIN_GROUPS => (1.0, MIN_DF),
+        None => (1.0, df),
+    };
+    Ok(GroupNoise { sigma: (typical * squares / df).sqrt(), sigma_df, skew: 0.0, growth: 0.0 })
 }
 
 #[cfg(test)]
