@@ -9,14 +9,20 @@ from polars_bayes.compat.bayesrules import (
 from polars_bayes.compat.glmbayes import dGamma, dIndependent_Normal_Gamma, dNormal, dNormal_Gamma
 from polars_bayes.compat.prior_setup import PriorSetup, prior_setup
 from polars_bayes.decisions.arms import compare
+from polars_bayes.decisions.ranks import rank
 from polars_bayes.decisions.sampling import sample
+from polars_bayes.decisions.screening import discoveries
 from polars_bayes.expressions.posteriors import posterior, posterior_from_stats
 from polars_bayes.expressions.queries import prob_above, prob_below, quantile
 from polars_bayes.expressions.regression import coefficients
+from polars_bayes.expressions.running import running_posterior, surprise
 from polars_bayes.formula import FormulaError
 from polars_bayes.models.arrays import rlmb
 from polars_bayes.models.cluster import lmb_dask
+from polars_bayes.models.glm import glmb
+from polars_bayes.models.grouped import posterior_by
 from polars_bayes.models.linear import lmb
+from polars_bayes.models.multilevel import lmerb
 from polars_bayes.models.pooling.learning import learn_prior
 from polars_bayes.plots.fits import plot_coefficients, plot_groups, plot_prior_posterior
 from polars_bayes.plots.posteriors import plot_arms, plot_shrinkage
@@ -33,7 +39,10 @@ from polars_bayes.priors.kinds import (
     NormalGamma,
 )
 from polars_bayes.results.comparison import compare_fits
-from polars_bayes.results.linear.fit import Fit, load
+from polars_bayes.results.glm.fit import GlmFit
+from polars_bayes.results.linear.fit import Fit
+from polars_bayes.results.loading import load
+from polars_bayes.results.multilevel.fit import MultilevelFit
 
 __all__ = [
     "Beta",
@@ -41,8 +50,10 @@ __all__ = [
     "Flat",
     "FormulaError",
     "Gamma",
+    "GlmFit",
     "IndependentNormalGamma",
     "KnownCoefficients",
+    "MultilevelFit",
     "Normal",
     "NormalGamma",
     "Prior",
@@ -55,9 +66,12 @@ __all__ = [
     "dIndependent_Normal_Gamma",
     "dNormal",
     "dNormal_Gamma",
+    "discoveries",
+    "glmb",
     "learn_prior",
     "lmb",
     "lmb_dask",
+    "lmerb",
     "load",
     "plot_arms",
     "plot_beta_binomial",
@@ -69,14 +83,18 @@ __all__ = [
     "plot_prior_posterior",
     "plot_shrinkage",
     "posterior",
+    "posterior_by",
     "posterior_from_stats",
     "prior_setup",
     "prob_above",
     "prob_below",
     "quantile",
+    "rank",
     "rlmb",
+    "running_posterior",
     "sample",
     "summarize_beta_binomial",
     "summarize_gamma_poisson",
     "summarize_normal_normal",
+    "surprise",
 ]

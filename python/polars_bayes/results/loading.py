@@ -11,9 +11,10 @@ from polars_bayes.results.base import BaseFit
 from polars_bayes.results.files import read_fit
 from polars_bayes.results.glm.fit import GlmFit
 from polars_bayes.results.linear.fit import Fit
+from polars_bayes.results.multilevel.fit import MultilevelFit
 from polars_bayes.results.storage import unpacked
 
-_KINDS: dict[str, type[BaseFit]] = {"lmb": Fit, "glmb": GlmFit}
+_KINDS: dict[str, type[BaseFit]] = {"lmb": Fit, "glmb": GlmFit, "lmerb": MultilevelFit}
 
 
 def load(path: str | os.PathLike[str]) -> Any:

@@ -1,0 +1,1 @@
+"""Fits with effects that vary by group."""
