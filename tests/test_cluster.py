@@ -212,3 +212,12 @@ except KeyboardInterrupt as interruption:
 def test_an_unused_column_is_not_converted(client, df):
     part = df.to_pandas().assign(notes=[1, "a"] * 3000)
     assert_one_fit(pb.lmb_dask(FORMULA, [part[:99], part[99:]], client=client), df)
+
+
+@pytest.mark.parametrize("noise", [None, "f"])
+def test_group_terms_give_a_multilevel_fit(client, df, noise):
+    formula = "y ~ z + (x | g) + (1 | f)"
+    fit = pb.lmb_dask(formula, list(df.iter_slices(900)), client=client, noise=noise)
+    whole = pb.lmerb(formula, df, noise=noise)
+    same(fit.summary(), whole.summary(), 1e-6)
+    same(fit.effects("g"), whole.effects("g"), 1e-6, 1e-8)
