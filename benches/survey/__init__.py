@@ -3,4 +3,5 @@
 # Importing these registers their cases, and the report keeps this order.
 # isort: off
 import targets  # noqa: F401
+import multilevel  # noqa: F401
 from survey import expressions, regression, new_rows, groups, priors, charts  # noqa: F401
