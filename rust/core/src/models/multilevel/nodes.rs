@@ -1,8 +1,8 @@
 //! A few values of the spreads, weighted to stand for them all in every other question.
 //!
 //! They are the first points of the cloud that matter. Their weights are tilted until they agree
-//! with the cloud on the functions through which the spreads act. Their number doubles until the
-//! first half gives the same answers as all.
+//! with the cloud on the functions through which the spreads act. Their number doubles until
+//! half of them give the same answers as all.
 //!
 //! If the spreads of the large groupings are known closely, answers are all but linear in them. They
 //! then take only a few values that have the right mean and covariance, which the nodes share.
@@ -27,10 +27,10 @@ use crate::numeric::squares;
 use crate::runtime::{memory, parallel};
 
 /// How far the answers of half the nodes may be from those of all, in sds: the mean, the sd and the
-/// two ends. The error of all is smaller still.
-const TOLERANCES: [f64; 4] = [0.02, 0.02, 0.06, 0.06];
+/// two ends. That is about the error of all, so these are a third of what is promised.
+const TOLERANCES: [f64; 4] = [0.01, 0.01, 0.035, 0.035];
 
-const MAX_NODES: usize = 8192;
+const MAX_NODES: usize = 16_384;
 
 /// A coordinate is known closely if its sd is no more than this. The error that follows is of the
 /// order of its cube.
@@ -73,7 +73,7 @@ impl Nodes {
             }
         }
 
-        let (features, probes) = (Features::new(parts.groupings(), cloud), probes(parts));
+        let (features, probes) = (Features::new(parts.groupings(), cloud)?, probes(parts));
         let (mut candidates, mut log_weights, mut values) =
             (thinned(cloud), Vec::new(), Vec::new());
         let least = shared.as_ref().map_or(16, |points| 8 * points.len());
@@ -109,8 +109,17 @@ impl Nodes {
                 values.push(features.centred(point, own.log_scale));
             }
             nodes.weights = tilted(&log_weights, &values)?;
-            let half = tilted(&log_weights[..count / 2], &values[..count / 2])?;
-            if nodes.agree(equations, &probes, &half)? {
+            // One half might agree by luck, so there are two: the first, and every other quarter.
+            let half = |is_in: &dyn Fn(usize) -> bool| {
+                let kept = log_weights
+                    .iter()
+                    .enumerate()
+                    .map(|(node, &own)| if is_in(node) { own } else { f64::NEG_INFINITY });
+                tilted(&kept.collect::<Vec<_>>(), &values)
+            };
+            let halves =
+                [half(&|node| node < count / 2)?, half(&|node| node / (count / 4) % 2 == 0)?];
+            if nodes.agree(equations, &probes, &halves)? {
                 return Ok(nodes);
             }
             count *= 2;
@@ -190,32 +199,35 @@ impl Nodes {
         }
     }
 
-    /// Whether the first nodes, with the weights of `half`, answer every probe as all do.
-    fn agree(&self, equations: Equations, probes: &[Combination], half: &[f64]) -> Result<bool> {
+    /// Whether the weights of each of the `halves` answer every probe as those of all the nodes do.
+    fn agree(
+        &self,
+        equations: Equations,
+        probes: &[Combination],
+        halves: &[Vec<f64>],
+    ) -> Result<bool> {
         let interval = Probability::interval(0.95)?;
         let tasks = probes.chunks(parallel::grain(100 * self.weights.len()));
         let verdicts = parallel::map(tasks.collect(), |probes: &[Combination]| {
             let mut evaluator = Evaluator::new(equations, &self.leadings, &self.conditionals);
             // How the nodes mix does not depend on the shape of their parts.
-            let mut all = StudentMixture { df: NORMAL_DF, ..self.mixture() };
+            let mut mixture = StudentMixture { df: NORMAL_DF, ..self.mixture() };
             let mut cache = QuantileCache::new(interval);
             let agrees = |probe: &Combination| {
                 evaluator.evaluate(probe);
-                self.fill(&mut all, &evaluator, 0.0);
-                let [locations, squared_scales] =
-                    [&all.locations, &all.squared_scales].map(|own| own[..half.len()].to_vec());
-                let first = StudentMixture {
-                    weights: half.to_vec(),
-                    locations,
-                    squared_scales,
-                    df: NORMAL_DF,
+                self.fill(&mut mixture, &evaluator, 0.0);
+                let mut summary = |weights: &[f64]| {
+                    mixture.weights.copy_from_slice(weights);
+                    mixture.summary(&mut cache).row().map(|value| value.or_nan())
                 };
-                let [all, first] = [&all, &first]
-                    .map(|own| own.summary(&mut cache).row().map(|value| value.or_nan()));
-                (0..4).all(|index| {
-                    (all[index] - first[index]).abs()
-                        <= TOLERANCES[index] * all[1] + 1e-15 * all[0].abs()
-                })
+                let whole = summary(&self.weights);
+                let is_near = |half: [f64; 4]| {
+                    (0..4).all(|own| {
+                        (half[own] - whole[own]).abs()
+                            <= TOLERANCES[own] * whole[1] + 1e-15 * whole[0].abs()
+                    })
+                };
+                halves.iter().all(|weights| is_near(summary(weights)))
             };
             Ok(probes.iter().all(agrees))
         })?;
@@ -286,7 +298,7 @@ fn thinned(cloud: &Cloud) -> impl Iterator<Item = Candidate<'_>> {
 /// The quantities on which nodes are checked: the fixed terms, fresh effects, and the effects of
 /// some levels, among them those that stand out most.
 fn probes(parts: &Parts) -> Vec<Combination> {
-    const SPREAD_OUT: usize = 8;
+    const SPREAD_OUT: usize = 12;
     let p = parts.baseline.p;
     let mut probes = Vec::new();
     for term in (0..p).step_by(p.div_ceil(32)).chain([p]) {

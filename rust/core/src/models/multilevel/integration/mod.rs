@@ -19,6 +19,11 @@ use sample::{Comparison, Sample};
 /// The accuracy to reach, as a number of independent draws.
 const DRAWS: f64 = 25_000.0;
 
+/// A posterior that takes more than so many points is far from Normal. Its long tails have less
+/// certain quantiles, and so it is given more draws.
+const FEW_POINTS: f64 = 256.0;
+const DRAWS_IF_SKEWED: f64 = 60_000.0;
+
 /// Among many points, none may move more probability than this.
 const LARGEST_MOVE: f64 = 0.002;
 
@@ -93,14 +98,18 @@ impl Cloud {
         // A millisecond of evaluations is spent whether or not they seem needed.
         let mut least = (1_000_000 / cost).min(1024).max(4 * dimension).max(16).next_power_of_two();
 
+        // The dearer the points, the sooner a better proposal pays.
+        let (per_axis, patience) = if cost > 20_000 { (128, 5.0) } else { (256, 16.0) };
+
         for refits in 0.. {
-            let refit_size = (256 * dimension).next_power_of_two() << (refits / 2);
+            let refit_size = (per_axis * dimension).next_power_of_two() << (refits / 2);
             let mut sample = Sample::new(&axes, &proposal, refits);
             let mut count = least;
             proposal = loop {
                 sample.evaluate(evaluate, count)?;
                 let comparison = sample.compare(scale_error)?;
-                let needed = DRAWS * comparison.mismatch;
+                let is_skewed = DRAWS * comparison.mismatch > FEW_POINTS;
+                let needed = comparison.mismatch * if is_skewed { DRAWS_IF_SKEWED } else { DRAWS };
                 if needed <= count as f64
                     && (count < 1024 || comparison.largest_move < LARGEST_MOVE)
                 {
@@ -108,7 +117,7 @@ impl Cloud {
                 }
                 if refits < MAX_REFITS
                     && count >= refit_size
-                    && (needed > 16.0 * count as f64 || count >= 64 * refit_size)
+                    && (needed > patience * count as f64 || count >= 64 * refit_size)
                 {
                     break proposal
                         .refitted(&sample.scores[..count * dimension], &comparison.weights)?;
@@ -135,7 +144,12 @@ impl Cloud {
         df: f64,
     ) -> Result<Self> {
         // Even spacing is worth less in more dimensions.
-        sample.draw(if dimension <= 3 { 1 << 13 } else { 1 << 15 })?;
+        let least = match dimension {
+            ..=3 => 1 << 13,
+            4..=5 => 1 << 15,
+            _ => 1 << 16,
+        };
+        sample.draw((4 * comparison.weights.len()).clamp(least, 1 << 17))?;
         let (evaluated, total) =
             (comparison.weights.len(), sample.drawn.iter().map(|own| own.weight).sum::<f64>());
         let evaluated_total: f64 = comparison.weights.iter().sum();
