@@ -118,7 +118,7 @@ def test_mistakes_in_group_terms_are_named(right, message):
         gathered(f"y ~ {right}", frame())
 
 
-@pytest.mark.parametrize("hole", ["a", "b", "z", "zero trials"])
+@pytest.mark.parametrize("hole", ["z", "zero trials"])
 @pytest.mark.parametrize("is_lazy", [False, True])
 def test_an_unusable_row_teaches_nothing_and_leaves_the_footprint_of_lmb(hole, is_lazy):
     is_first = pl.int_range(pl.len()) == 0

@@ -61,14 +61,27 @@ def test_counts_offsets_and_discounts():
 
 def test_a_null_drops_its_row_and_a_level_with_no_rows_does_not_exist():
     data = rows()
-    holes = pl.DataFrame(
-        {"a": [None, 77, 78, 3], "b": ["b1", "b1", "new", None], "f": "p", "x": [1.0, None, 1, 1]}
-    ).with_columns(y=pl.Series([1.0, 1, None, 1]))
-    fit = pb.lmerb(FORMULA, pl.concat([holes, data]))
-    same_fit(fit, pb.lmerb(FORMULA, data))
-    assert fit.predict(holes)["mean"].is_null().to_list() == [True, True, False, True]
-    assert np.isnan(fit.simulate(holes, 2, seed=0)[0]).tolist() == [True, True, False, True]
+    holes = pl.DataFrame({"a": [77, 78], "b": ["b1", "new"], "x": [None, 1.0], "y": [1.0, None]})
+    holes = holes.with_columns(f=pl.lit("p")).select(data.columns)
+    formula = "y ~ f + (x | a) + (1 | b)"
+    fit = pb.lmerb(formula, pl.concat([holes, data]))
+    same_fit(fit, pb.lmerb(formula, data))
+    assert fit.predict(holes)["mean"].is_null().to_list() == [True, False]
+    assert np.isnan(fit.simulate(holes, 2, seed=0)[0]).tolist() == [True, False]
     assert fit.predict(holes.clear()).height == 0
+
+
+def test_a_null_key_is_a_level():
+    data = rows()
+    holed = data.with_columns(pl.col("a").replace(0, None), pl.col("b").replace("b0", None))
+    fit, expected = pb.lmerb(FORMULA, reader(holed), noise="b"), pb.lmerb(FORMULA, data, noise="b")
+    assert fit.n == data.height
+    assert fit.effects("a")["a"][0] is None
+    same(
+        fit.predict(holed, interval="observation"),
+        expected.predict(data, interval="observation"),
+        1e-6,
+    )
 
 
 @pytest.mark.parametrize("dtype", [pl.String, pl.Categorical, pl.Date, pl.Float32, pl.UInt8])

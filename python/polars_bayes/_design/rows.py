@@ -126,15 +126,12 @@ class Rows:
             self._refuse_unseen_levels(frame, usable)
         return columns
 
-    def masked(self, frame: pl.DataFrame, columns: list[pl.Series]) -> list[pl.Series]:
-        """`columns`, with null responses where a key or a varying term is null.
+    def masked(self, columns: list[pl.Series]) -> list[pl.Series]:
+        """`columns`, with null responses where a varying term is null.
 
         Then `spec` alone tells which rows are usable.
         """
-        if not self.design.keys:
-            return columns
-        grouped = [frame.get_column(name) for name in self.design.keys]
-        grouped += [columns[at] for spec in self.varying for at in design_places(spec)]
+        grouped = [columns[at] for spec in self.varying for at in design_places(spec)]
         holed = [series.is_not_null() for series in grouped if series.has_nulls()]
         if not holed:
             return columns

@@ -17,7 +17,7 @@ from polars_bayes._native.tables import Floats, Ids, Table, table_of
 
 MAX_SPREADS = _core.MAX_SPREADS
 
-#: Stands for a null among the ids of a `Placement`, and for an unseen level among its levels.
+#: In a `Placement`, the id of a row with nulls, or the level of a value that was never seen.
 NO_LEVEL = np.iinfo(np.uint32).max
 
 Spec = dict[str, Any]

@@ -30,11 +30,12 @@ def accumulate(
         return source.reduced(functools.partial(accumulate, gatherer, specification), joined)
     source, rows, options = specification.rows(source)
     require_columns(specification.by, source.schema)
-    needed = list(dict.fromkeys([*specification.by, *rows.design.columns, *options.values()]))
+    keys = [*specification.by, *rows.design.keys]
+    needed = list(dict.fromkeys([*keys, *rows.design.columns, *options.values()]))
 
     def gather(frame: pl.DataFrame) -> Gathered[Part]:
         columns = rows.evaluate(frame, options)
-        batch = Batch(rows, rows.masked(frame, columns), frame)
+        batch = Batch(rows, rows.masked(columns), frame)
         part = gatherer.of(specification, batch)
         footprint = Footprint.of_reading(frame.height, gatherer.checksums(part, batch))
         if footprint.checksums and footprint.checksums.dropped:

@@ -68,11 +68,6 @@ class ColumnReader:
         used, self.columns = self.columns, {}
         return list(used)
 
-    def key(self, node: Node) -> None:
-        """Notes a column that only tells groups apart, and so may have any dtype."""
-        self.dtype(node)
-        self.columns[node.text] = None
-
     def time(self, node: Node) -> times.Split | None:
         """The days or seconds in a column that held dates, times or durations when fitted."""
         if node.kind != "name" or self.schema is None or node.text not in self.schema:

@@ -63,16 +63,16 @@ class Design:
                 if node not in self.variables:
                     self.variables[node] = compiler.variable(node)
         self.keys = list(other_keys)
-        """The columns that only tell groups apart."""
+        """The columns that tell groups apart. They may have any dtype, and null is a group."""
         if formula.group_terms:
             self._compile_group_terms(compiler)
         for key in other_keys:
-            compiler.reader.key(Node("name", key, 0))
+            compiler.reader.dtype(Node("name", key, 0))
         self.other_columns = compiler.reader.take_columns()
         self.columns = list(
             dict.fromkeys(itertools.chain(*self.response_columns, self.other_columns))
         )
-        """All that are read."""
+        """Those that are read as values, so that a null in one drops its row."""
 
         if coding is None:
             factors = {node for node, own in self.variables.items() if isinstance(own, Factor)}
@@ -96,7 +96,7 @@ class Design:
                     known[spelling] = compiler.variable(node)
                 self.variables[node] = known[spelling]
             for key in part.keys:
-                compiler.reader.key(Node("name", key, part.position))
+                compiler.reader.dtype(Node("name", key, part.position))
                 if key not in self.keys:
                     self.keys.append(key)
 

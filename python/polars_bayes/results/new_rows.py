@@ -52,9 +52,10 @@ def evaluated(
     """The rows of `source` as the model sees them, with no options but these."""
     specification = specification.only(*options)
     source, rows, names = specification.rows(source, has_response=has_response, for_fitting=False)
-    frame = source.collect([*specification.by, *rows.design.columns, *names.values()])
+    keys = [*specification.by, *rows.design.keys]
+    frame = source.collect([*keys, *rows.design.columns, *names.values()])
     columns = rows.evaluate(frame, names if has_response else None)
-    return Batch(rows, rows.masked(frame, columns), frame)
+    return Batch(rows, rows.masked(columns), frame)
 
 
 def options_for(

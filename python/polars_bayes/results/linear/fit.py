@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import os
 from typing import Any, Self
 
 import polars as pl
@@ -16,14 +15,13 @@ from polars_bayes.priors.base import Prior
 from polars_bayes.priors.kinds import IndependentNormalGamma, Normal
 from polars_bayes.priors.matching import native_prior
 from polars_bayes.results.base import BaseFit
-from polars_bayes.results.files import read_fit
 from polars_bayes.results.linear import storage
 from polars_bayes.results.linear.prior_check import prior_check
 from polars_bayes.results.linear.refusals import require_posteriors
 from polars_bayes.results.new_rows import Prepared
 from polars_bayes.results.responses import row_table, with_responses
 from polars_bayes.results.solution import Solution
-from polars_bayes.results.storage import Saved, Stored, unpacked
+from polars_bayes.results.storage import Saved, Stored
 
 #: With more groups than this, printing does not integrate over the noise of each.
 _INTEGRATED_GROUPS = 10_000
@@ -104,8 +102,3 @@ def _model_of(prepared: Prepared) -> _native.LinearModel:
 def stats_of(fit: Fit) -> _native.Stats:
     """What the functions of this folder that take a fit work on."""
     return fit._groups.stats
-
-
-def load(path: str | os.PathLike[str]) -> Fit:
-    """Reads a fit written by `Fit.save`."""
-    return read_fit(path, lambda model, table: Fit._restored(unpacked(model, table)))

@@ -60,12 +60,11 @@ def varying_specs(groupings: Sequence[Grouping], batch: Batch) -> list[list[dict
 def placement(batch: Batch, names: Sequence[str], levels: pl.DataFrame) -> Placement:
     """Finds the rows' keys, which have these `names`, among a fit's `levels`.
 
-    A row has no level if it has a null there or in a varying column.
+    A row has no level if it has a null in a varying column.
     """
-    keys = _keys.keys_of(batch.frame, names)
-    values, ids = _keys.numbered(keys)
+    values, ids = _keys.numbered(_keys.keys_of(batch.frame, names))
     varying = (batch.columns[at] for spec in batch.rows.varying for at in design_places(spec))
-    if holes := [own.is_null() for own in (*keys, *varying) if own.has_nulls()]:
+    if holes := [own.is_null() for own in varying if own.has_nulls()]:
         ids = ids.set(functools.reduce(operator.or_, holes), NO_LEVEL)
     found = _keys.positions_in(levels, values, names).fill_null(NO_LEVEL)
     return Placement(ids.to_numpy(), found.to_numpy())
