@@ -45,7 +45,7 @@ class Case(NamedTuple):
 CASES: list[Case] = []
 
 #: The rows at which the survey times each call.
-SIZES = (100, 100_000, 10_000_000)
+SIZES = (100_000, 10_000_000)
 
 QUICK_ROWS = 200_000
 

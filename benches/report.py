@@ -1,4 +1,4 @@
-"""Rewrites the tables and chart of docs/performance.md from the output of `run.py --json`."""
+"""Writes docs/benchmarks.md, and the figures of docs/performance.md, from `run.py --json`."""
 
 from __future__ import annotations
 
@@ -9,8 +9,14 @@ from typing import Any
 
 import polars as pl
 
-PAGE = Path(__file__).parents[1] / "docs" / "performance.md"
-MARK = "<!-- The rest is written by benches/report.py. -->"
+DOCS = Path(__file__).parents[1] / "docs"
+START, END = "<!-- benches/report.py writes this table. -->", "<!-- End of the table. -->"
+
+HEAD = """# Every benchmark
+
+`benches/report.py` writes this page. [Performance](performance.md) has the method, and says why
+we lose where we do. A ratio is the best peer's time over ours, and **bold** marks a missed target,
+or a loss where there is none. The cells of a survey are our time and the ratio."""
 
 
 def duration(seconds: float) -> str:
@@ -51,14 +57,47 @@ def target_table(results: list[dict[str, Any]]) -> list[str]:
 
 
 def survey_table(results: list[dict[str, Any]]) -> list[str]:
-    lines = ["| Work | Peer | Small | Medium | Large | Peak MB |", "|---|---|--:|--:|--:|--:|"]
+    lines = ["| Work | Peer | Small | Large | Peak MB |", "|---|---|--:|--:|--:|"]
     for name in dict.fromkeys(own["name"] for own in results):
         sizes = [own for own in results if own["name"] == name]
         cells = [f"{duration(own['seconds'])}, {marked(own)}".rstrip(", ") for own in sizes]
         if len(cells) == 1:
-            cells = [*cells, "", ""] if sizes[0]["rows"] < 100_000 else ["", *cells, ""]
+            cells.append("")
         peer, peak = sizes[-1]["peer"] or "", sizes[-1]["peak_mb"]
         lines.append(f"| {name} | {peer} | {' | '.join(cells)} | {max(peak, 0):.0f} |")
+    return lines
+
+
+def by_target(results: list[dict[str, Any]]) -> dict[str, list[dict[str, Any]]]:
+    """The cases that share a table and a target, under the words that their names share."""
+    groups: dict[tuple[str, float], list[dict[str, Any]]] = {}
+    for own in results:
+        if own["target"]:
+            groups.setdefault((own["table"], own["target"]), []).append(own)
+
+    def title(table: str, cases: list[dict[str, Any]]) -> str:
+        names = [own["name"].split(", ") for own in cases]
+        shared = [part for part in names[0] if all(part in name for name in names)]
+        starts = dict.fromkeys(name[0] for name in names)
+        return f"{table}: {', '.join(shared) or '; '.join(starts)}"
+
+    titled: dict[str, list[dict[str, Any]]] = {}
+    for (table, target), cases in groups.items():
+        name = title(table, cases)
+        titled[f"{name}, {target:.3g}x" if name in titled else name] = cases
+    return titled
+
+
+def summary_table(results: list[dict[str, Any]]) -> list[str]:
+    lines = ["| Work | Best peer | Ratio | Target | Cases that meet it |", "|---|---|--:|--:|--:|"]
+    for title, cases in by_target(results).items():
+        ordered = sorted(cases, key=ratio)
+        ratios = " to ".join(dict.fromkeys([marked(ordered[0]), marked(ordered[-1])]))
+        peers = ", ".join(dict.fromkeys(own["peer"] for own in cases))
+        met = sum(ratio(own) >= own["target"] for own in cases)
+        lines.append(
+            f"| {title} | {peers} | {ratios} | {cases[0]['target']:.3g} | {met} of {len(cases)} |"
+        )
     return lines
 
 
@@ -66,13 +105,13 @@ def chart(results: list[dict[str, Any]]) -> Any:
     import altair as alt
 
     rows = [
-        {"work": own["name"].replace("`", ""), "ratio": ratio(own), "target": own["target"]}
-        for own in results
-        if own["target"]
+        {"work": title.replace("`", ""), "ratio": ratio(own), "target": own["target"]}
+        for title, cases in by_target(results).items()
+        for own in cases
     ]
-    base = alt.Chart(pl.DataFrame(rows, infer_schema_length=None), width=420, height=alt.Step(13))
+    base = alt.Chart(pl.DataFrame(rows, infer_schema_length=None), width=420, height=alt.Step(16))
     base = base.encode(
-        alt.Y("work:N", sort=None, title=None, axis=alt.Axis(labelLimit=330, grid=True))
+        alt.Y("work:N", sort=None, title=None, axis=alt.Axis(labelLimit=400, grid=True))
     )
     x = alt.X(
         "ratio:Q",
@@ -83,19 +122,22 @@ def chart(results: list[dict[str, Any]]) -> Any:
     colour = alt.condition(
         "datum.ratio >= datum.target", alt.value("#007a5e"), alt.value("#d55e00")
     )
-    return base.mark_circle(size=55, opacity=1).encode(x, color=colour) + base.mark_tick(
+    return base.mark_circle(size=55, opacity=0.7).encode(x, color=colour) + base.mark_tick(
         color="black"
     ).encode(x="target:Q")
 
 
 def main() -> None:
     results = json.loads(Path(sys.argv[1]).read_text())
-    lines = [PAGE.read_text().partition(MARK)[0] + MARK]
+    lines = [HEAD]
     for table in dict.fromkeys(own["table"] for own in results):
         write = survey_table if table.startswith("Survey") else target_table
         lines += ["", f"## {table}", "", *write([own for own in results if own["table"] == table])]
-    PAGE.write_text("\n".join(lines) + "\n")
-    chart(results).save(PAGE.parent / "images" / "performance.png", scale_factor=1.3)
+    (DOCS / "benchmarks.md").write_text("\n".join(lines) + "\n")
+    page = DOCS / "performance.md"
+    before, after = page.read_text().partition(START)[0], page.read_text().partition(END)[2]
+    page.write_text("\n".join([before + START, "", *summary_table(results), "", END + after]))
+    chart(results).save(DOCS / "images" / "performance.png", scale_factor=1.3)
 
 
 if __name__ == "__main__":

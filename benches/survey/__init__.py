@@ -1,7 +1,8 @@
-"""Every public call at three sizes, on untidy inputs, beside the best way to do without it."""
+"""Every slow call at two sizes, on untidy inputs, beside the best way to do without it."""
 
 # Importing these registers their cases, and the report keeps this order.
 # isort: off
 import targets  # noqa: F401
+import decisions  # noqa: F401
 import multilevel  # noqa: F401
-from survey import expressions, regression, new_rows, groups, priors, charts  # noqa: F401
+from survey import expressions, regression, new_rows, groups, scoring, priors  # noqa: F401

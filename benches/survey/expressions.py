@@ -133,6 +133,6 @@ def queries(rows: int, call: str) -> Race:
     )
 
 
-@case("Survey: expressions", "`compare`, 3 Normal arms a segment", (99, 99_999, 999_999))
+@case("Survey: expressions", "`compare`, 3 Normal arms a segment", (99_999, 999_999))
 def arms(rows: int) -> Race:
     return comparing(rows, "Normal", 1000)

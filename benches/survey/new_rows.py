@@ -70,7 +70,7 @@ def row_answers(rows: int, call: str, by: str) -> Race:
     )
 
 
-@case("Survey: a fit", "`predict`, a factor of 200 levels", (2000, *SIZES[1:]))
+@case("Survey: a fit", "`predict`, a factor of 200 levels", SIZES)
 def many_levels(rows: int) -> Race:
     frame, _ = inputs.regression(rows, 200, 1, "String")
     fit = pb.lmb("y ~ 0 + g + x0", frame)

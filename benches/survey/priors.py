@@ -33,7 +33,7 @@ def setup(rows: int) -> Race:
 @case(
     "Survey: priors and arrays",
     "`learn_prior`, {family}, 10 rows a group",
-    (1000, *SIZES[1:]),
+    SIZES,
     family=["normal", "beta", "gamma"],
 )
 def learning(rows: int, family: str) -> Race:
@@ -94,38 +94,8 @@ def learning(rows: int, family: str) -> Race:
 @case(
     "Survey: priors and arrays",
     "`learn_prior`, 12 slopes that do not vary, 20 rows a group",
-    [2000, 200_000, 2_000_000],
+    [200_000, 2_000_000],
 )
 def learning_slopes(rows: int) -> Race:
     frame = inputs.regression(rows, rows // 20, 12)[0]
     return Race(lambda: pb.learn_prior(frame, "y ~ .", by="g"), {}, lambda prior: prior.sigma)
-
-
-@case(
-    "Survey: priors and arrays",
-    "`summarize_{family}`",
-    [100],
-    family=["normal_normal", "beta_binomial", "gamma_poisson"],
-)
-def teaching_tables(rows: int, family: str) -> Race:
-    n, total = np.array([0, rows]), np.array([0, rows // 4])
-    arguments = {"normal_normal": (2, 3, 1, 0.25, rows)}.get(family, (2, 3, rows // 4, rows))
-
-    def by_hand() -> pl.DataFrame:
-        a, b, precision = 2 + total, 3 + n, 1 / 9 + n
-        if family == "normal_normal":
-            mean = mode = (2 / 9 + total) / precision
-            var = 1 / precision
-        elif family == "beta_binomial":
-            mean, mode = a / (b + 2), (a - 1) / b
-            var = mean * (1 - mean) / (b + 3)
-        else:
-            mean, mode, var = a / b, (a - 1) / b, a / b**2
-        columns = {"mean": mean, "mode": mode, "var": var, "sd": np.sqrt(var)}
-        return pl.DataFrame({"model": ["prior", "posterior"], **columns})
-
-    return Race(
-        lambda: getattr(pb, f"summarize_{family}")(*arguments),
-        {"NumPy": by_hand},
-        lambda table: table["mean", "mode", "sd"],
-    )

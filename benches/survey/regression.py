@@ -51,7 +51,7 @@ def grouped_regression(rows: int, call: str, by: str) -> Race:
     )
 
 
-@case("Survey: regression", "`lmb`, 100 predictors", (1000, 100_000, 1_000_000))
+@case("Survey: regression", "`lmb`, 100 predictors", (100_000, 1_000_000))
 def wide(rows: int) -> Race:
     frame, terms = inputs.regression(rows, 1, 100)
     frame = frame.drop("g")
@@ -67,7 +67,7 @@ def wide(rows: int) -> Race:
 @case(
     "Survey: regression",
     "`lmb`, a {keys} factor of 200 levels",
-    (2000, *SIZES[1:]),
+    SIZES,
     keys=["String", "Enum", "Categorical"],
 )
 def many_levels(rows: int, keys: str) -> Race:

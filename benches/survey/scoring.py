@@ -91,7 +91,7 @@ def marginal_means(rows: int) -> Race:
     )
 
 
-@case("Survey: a fit", "`lmb` with `bs(x, 6)`", SIZES[:2])
+@case("Survey: a fit", "`lmb` with `bs(x, 6)`", SIZES[:1])
 def splines(rows: int) -> Race:
     frame = readings(rows)
 
