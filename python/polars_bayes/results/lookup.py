@@ -10,19 +10,22 @@ import polars as pl
 
 from polars_bayes import _keys
 from polars_bayes._base.dtypes import is_categorical
-from polars_bayes.results.solution import Solution
 
 #: One bisection costs about as much as reading this many keys.
 _KEYS_PER_BISECTION = 10_000
 
 
-def positions(solution: Solution, keys: pl.DataFrame) -> pl.Series:
-    """The place of each of `keys` among the model's groups, or null."""
-    known, by = solution.keys, solution.by
+def positions(
+    known: pl.DataFrame, keys: pl.DataFrame, by: Sequence[str], sorted_by: int
+) -> pl.Series:
+    """The place of each of `keys` among the `known`, or null.
+
+    Their columns are named `by`, and the known are sorted by so many of the first.
+    """
     if keys.height * _KEYS_PER_BISECTION > known.height:
         return _keys.positions_in(known, keys, by)
     pairs = []
-    for ours, theirs, _ in zip(known, keys, solution.specification.by, strict=False):
+    for ours, theirs, _ in zip(known, keys, range(sorted_by), strict=False):
         if (pair := _in_python_order(ours, theirs)) is None:
             break
         pairs.append(pair)

@@ -103,7 +103,7 @@ def placed(solution: Solution, batch: Batch) -> Prepared:
     if responses := solution.responses:
         keys, rows = with_responses(keys, responses), stacked_rows(rows, len(responses))
     if by:
-        model = model.take(lookup.positions(solution, keys))
+        model = model.take(lookup.positions(solution.keys, keys, solution.by, len(by)))
     return Prepared(rows, model, keys)
 
 

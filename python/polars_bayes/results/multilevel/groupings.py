@@ -15,6 +15,7 @@ from polars_bayes._design.specification import Specification
 from polars_bayes._native.multilevel import NO_LEVEL, Placement
 from polars_bayes._statistics.gathering import Batch
 from polars_bayes.formula.design import Varying
+from polars_bayes.results import lookup
 
 
 class Grouping(NamedTuple):
@@ -66,5 +67,5 @@ def placement(batch: Batch, names: Sequence[str], levels: pl.DataFrame) -> Place
     varying = (batch.columns[at] for spec in batch.rows.varying for at in design_places(spec))
     if holes := [own.is_null() for own in varying if own.has_nulls()]:
         ids = ids.set(functools.reduce(operator.or_, holes), NO_LEVEL)
-    found = _keys.positions_in(levels, values, names).fill_null(NO_LEVEL)
+    found = lookup.positions(levels, values, names, len(names)).fill_null(NO_LEVEL)
     return Placement(ids.to_numpy(), found.to_numpy())
