@@ -55,6 +55,8 @@ pub fn map<T: Send, R: Send>(
     tasks: Vec<T>,
     work: impl Fn(T) -> Result<R> + Sync,
 ) -> Result<Vec<R>> {
+    // Called through a pointer, the work is compiled once and not at each of its calls below.
+    let work: &(dyn Fn(T) -> Result<R> + Sync) = std::hint::black_box(&work);
     if tasks.len() <= 1 {
         return tasks.into_iter().map(work).collect();
     }
