@@ -58,7 +58,7 @@ class Dense:
     def _rule(self, size, order):
         """In one dimension a fine grid, and otherwise Gauss-Hermite about the mode."""
         if size == 1:
-            return np.arange(-9, 7, 0.1)[:, None], np.log(0.1)
+            return np.arange(-9, 15, 0.1)[:, None], np.log(0.1)
 
         def height(point):
             return self._solve(point)[0]

@@ -212,7 +212,7 @@ def test_score_and_marginal_means():
 
 
 @pytest.mark.parametrize(
-    ("y_unit", "x_unit", "origin"), [(1e-6, 1e4, 0), (1e7, 1e-3, 0), (1, 1, 1e6)]
+    ("y_unit", "x_unit", "origin"), [(1e-100, 1e4, 0), (1e100, 1e-3, 0), (1, 1, 1e6)]
 )
 def test_units_and_origin_do_not_matter(y_unit, x_unit, origin):
     data, formula = dataset("sleepstudy"), "Reaction ~ Days + (Days | Subject)"
@@ -227,3 +227,23 @@ def test_units_and_origin_do_not_matter(y_unit, x_unit, origin):
         values(plain.spreads()[1], ["mean", "upper"]),
         1e-6,
     )
+
+
+def lightly_weighted(weight):
+    """Small weights make sigma small, and with it the scale of the prior on the spread."""
+    return small(12, seed=3).with_columns(pl.col("y") + 0.4 * pl.col("g"), pl.col("w") * weight)
+
+
+def test_two_near_peaks_are_both_integrated():
+    data = lightly_weighted(1e-4)
+    fit = pb.lmerb("y ~ x + (1 | g)", data, weights="w")
+    within_rule(fit.effects("g"), dense_of(data).summary(np.eye(14)[2:]))
+
+
+@pytest.mark.parametrize("weight", [1e-7, 1e-9, 1e-11])
+def test_two_far_peaks_are_refused(weight):
+    data = lightly_weighted(weight)
+    with pytest.raises(ValueError, match="far above the scale of its prior"):
+        pb.lmerb("y ~ x + (1 | g)", data, weights="w")
+    fit = pb.lmerb("y ~ x + (1 | g)", data, weights="w", spread=weight**-0.5)
+    same(fit.summary(), pb.lmerb("y ~ x + (1 | g)", lightly_weighted(1), weights="w").summary(), 1e-6)

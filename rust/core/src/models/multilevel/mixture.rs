@@ -51,11 +51,14 @@ impl StudentMixture {
         let origin = self.locations[0];
         let mean = origin
             + sum_in_lanes(&self.weights, &self.locations, |weight, own| weight * (own - origin));
+        // Fourth powers could overflow, so they are taken in units of one part's variance.
+        let unit = 1.0 / self.squared_scales[0].max(1e-300);
         let [mut within, mut between, mut third, mut fourth] = [0.0; 4];
         for ((weight, location), variance) in
             self.weights.iter().zip(&self.locations).zip(&self.squared_scales)
         {
-            let (gap, squared) = (location - mean, (location - mean).powi(2));
+            let gap = location - mean;
+            let (squared, variance) = (gap * gap * unit, variance * unit);
             within += weight * variance;
             between += weight * squared;
             third += weight * gap * (squared + 3.0 * variance);
@@ -63,8 +66,14 @@ impl StudentMixture {
         }
         let total = (within + between).max(f64::MIN_POSITIVE);
         let (skewness, excess_kurtosis) =
-            (third / total / total.sqrt(), fourth / total / total - 3.0);
-        Cumulants { mean, within, between, skewness, excess_kurtosis }
+            (third / total * (unit / total).sqrt(), fourth / total / total - 3.0);
+        Cumulants {
+            mean,
+            within: within / unit,
+            between: between / unit,
+            skewness,
+            excess_kurtosis,
+        }
     }
 
     #[inline(always)]
@@ -241,7 +250,8 @@ impl Distribution for StudentMixture {
     fn tails(&self, x: f64) -> Tails {
         self.parts().fold(Tails::new(0.0, 0.0), |sum, (weight, part)| {
             let tails = part.tails(x);
-            Tails::new(sum.below + weight * tails.below, sum.above + weight * tails.above)
+            let add = |sum: f64, own: f64| (sum + weight * own).min(1.0);
+            Tails::new(add(sum.below, tails.below), add(sum.above, tails.above))
         })
     }
 

@@ -9,6 +9,7 @@ mod baseline;
 mod cells;
 mod combination;
 mod conditional;
+mod conflict;
 mod criteria;
 mod dense;
 mod density;
@@ -99,8 +100,12 @@ impl Multilevel {
         let equations = parts.equations(&system);
         let mut density = Density::new(&parts, equations, progress);
         let evaluate = &mut |points: &[f64]| density.evaluate(points);
-        let cloud = Cloud::new(evaluate, parts.rough_spreads(), parts.cost, equations.sigma.df())?;
-        let nodes = Nodes::choose(&parts, equations, &cloud, progress)?;
+        let rough = parts.rough_spreads();
+        let explained = |error| conflict::explained(error, &rough);
+        let cloud = Cloud::new(evaluate, rough.clone(), parts.cost, equations.sigma.df())
+            .map_err(explained)?;
+        conflict::require_one_peak(evaluate, &cloud, &rough)?;
+        let nodes = Nodes::choose(&parts, equations, &cloud, progress).map_err(explained)?;
         Ok(Self {
             parts,
             system,
