@@ -65,13 +65,15 @@ impl OneParameter for Gamma {
     }
 }
 
+/// Reads the column of this name, given the values of each of the fields that hold its posteriors.
+type Reader = fn(&str, &[&[Nullable]]) -> Result<Vec<MaybeMarginal>>;
+
 /// One kind of posterior column.
 #[derive(Clone, Copy)]
 pub struct ColumnKind {
     /// The fields that hold the posterior.
     pub parameters: &'static [Parameter],
-    /// Reads the column of this name, given the values of each of those fields.
-    read: fn(&str, &[&[Nullable]]) -> Result<Vec<MaybeMarginal>>,
+    read: Reader,
 }
 
 impl ColumnKind {

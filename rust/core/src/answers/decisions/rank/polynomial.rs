@@ -6,6 +6,7 @@ use std::ops::AddAssign;
 use std::sync::LazyLock;
 
 use crate::dist::degree_seven;
+use crate::numeric::add_scaled;
 
 /// The number of coefficients.
 pub const ORDER: usize = 8;
@@ -44,7 +45,7 @@ impl Polynomial {
     pub fn through(values: &[f64; ORDER]) -> Self {
         let mut coefficients = [0.0; ORDER];
         for (basis, value) in LAGRANGE.iter().zip(values) {
-            coefficients = from_fn(|power| coefficients[power] + value * basis[power]);
+            add_scaled(&mut coefficients, *value, basis);
         }
         Self(coefficients)
     }
@@ -79,7 +80,7 @@ impl Polynomial {
 impl AddAssign for Polynomial {
     #[inline(always)]
     fn add_assign(&mut self, other: Self) {
-        self.0 = from_fn(|power| self.0[power] + other.0[power]);
+        add_scaled(&mut self.0, 1.0, &other.0);
     }
 }
 
@@ -132,7 +133,7 @@ impl Moments {
 
 impl AddAssign for Moments {
     fn add_assign(&mut self, other: Self) {
-        self.0 = from_fn(|power| self.0[power] + other.0[power]);
+        add_scaled(&mut self.0, 1.0, &other.0);
     }
 }
 

@@ -1,6 +1,5 @@
 //! The pieces of all groups, summed by interval, with each interval linked to the one around it.
 
-use std::array::from_fn;
 use std::iter::successors;
 use std::ops::Range;
 
@@ -65,23 +64,26 @@ impl Sums {
         let mut rare = [[[0.0; ORDER]; 2]; 2];
         let (mut mostly_above, mut contenders) = (0, 0);
         for Member { piece, .. } in members {
-            let above: [f64; ORDER] = from_fn(|node| piece.above.at(nodes[node]));
-            for (order, sums) in cumulants.iter_mut().enumerate() {
-                *sums = from_fn(|node| sums[node] + higher_cumulants(above[node])[order]);
+            let mut above = nodes;
+            for node in 0..ORDER {
+                above[node] = piece.above.at(nodes[node]);
+                let [second, third, fourth] = higher_cumulants(above[node]);
+                cumulants[0][node] += second;
+                cumulants[1][node] += third;
+                cumulants[2][node] += fourth;
             }
-            let (sums, tail) = match piece.share {
-                Share::Some => {
-                    contenders += 1;
-                    continue;
-                }
-                Share::Little => (&mut rare[0], above),
-                Share::Most => {
-                    mostly_above += 1;
-                    (&mut rare[1], from_fn(|node| 1.0 - above[node]))
-                }
-            };
-            sums[0] = from_fn(|node| sums[0][node] + tail[node]);
-            sums[1] = from_fn(|node| sums[1][node] + tail[node] * tail[node]);
+            if piece.share == Share::Some {
+                contenders += 1;
+                continue;
+            }
+            let is_above = piece.share == Share::Most;
+            mostly_above += usize::from(is_above);
+            let [sums, squares] = &mut rare[usize::from(is_above)];
+            for node in 0..ORDER {
+                let tail = if is_above { 1.0 - above[node] } else { above[node] };
+                sums[node] += tail;
+                squares[node] += tail * tail;
+            }
         }
         let cumulants = cumulants.each_ref().map(Polynomial::through);
         let [rarely_above, rarely_below] = rare.map(|own| own.each_ref().map(Polynomial::through));
