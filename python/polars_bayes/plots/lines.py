@@ -23,7 +23,7 @@ from polars_bayes.plots.marks import (
     key_labels,
 )
 from polars_bayes.results.base import BaseFit, solution_of
-from polars_bayes.results.replication import Replicator
+from polars_bayes.results.rates import responses_of
 
 if TYPE_CHECKING:
     from altair import TopLevelMixin as Chart
@@ -93,6 +93,30 @@ def _grid(fit: BaseFit, rows: pl.DataFrame, x: str, lines: Sequence[str]) -> pl.
     return pl.concat(parts)
 
 
+def _predicted(
+    fit: BaseFit, grid: pl.DataFrame, level: float, interval: Literal["mean", "observation"]
+) -> pl.DataFrame:
+    """`mean, lower, upper` at each row of `grid`, for one trial or one unit of exposure."""
+    predicted = fit.predict(grid, level=level, interval=interval).select("mean", "lower", "upper")
+    _, sizes, is_exposure = responses_of(fit, grid)
+    if sizes is None:
+        return predicted
+    # The mean of a binomial response is already a probability, but an observation is a count.
+    return predicted / (sizes if is_exposure else predicted["mean"] / fit.predict(grid)["mean"])
+
+
+def _columns_in_use(fit: BaseFit, data: IntoFrame, x: str, lines: Sequence[str]) -> pl.DataFrame:
+    solution, source = solution_of(fit), as_source(data)
+    if solution.responses:
+        raise ValueError("this chart is of one response; fit that one alone")
+    if x in lines or x not in solution.specification.formula.predictors():
+        raise ValueError(f"x must be a predictor of {fit.formula!r}, and no key, got '{x}'")
+    read = (name for name in solution.specification.mentioned() if name in source.schema)
+    names = list(dict.fromkeys([x, *lines, *read]))
+    table = source.collect(names)
+    return pl.DataFrame({name: table.get_column(name) for name in names})
+
+
 def plot_fit(
     fit: BaseFit,
     data: IntoFrame,
@@ -106,19 +130,14 @@ def plot_fit(
 
     There is a line for each value of `by`, and for each of the fit's own groups. Other predictors
     are held at their median, or at their most common level. A multilevel fit is drawn for a new
-    group, unless `by` names its grouping.
+    group, unless `by` names its grouping. Counts are shown per trial or per unit of exposure.
     """
     require_fit(fit)
     require_names(x=[x])
     alt = altair_module()
-    source, solution = as_source(data), solution_of(fit)
-    lines = list(dict.fromkeys([*solution.specification.by, *key_names(by)]))
-    if x in lines or x not in solution.specification.mentioned():
-        raise ValueError(f"x must be a predictor of {fit.formula!r}, and no key, got '{x}'")
-    read = (name for name in solution.specification.mentioned() if name in source.schema)
-    names = list(dict.fromkeys([x, *lines, *read]))
-    table = source.collect(names)
-    rows = pl.DataFrame({name: table.get_column(name) for name in names})
+    specification = solution_of(fit).specification
+    lines = list(dict.fromkeys([*specification.by, *key_names(by)]))
+    rows = _columns_in_use(fit, data, x, lines)
     position = rows.get_column(x).alias("")
     is_time = position.dtype in (pl.Date, pl.Datetime)
     if not (is_time or position.dtype.is_numeric()):
@@ -126,8 +145,11 @@ def plot_fit(
             f"x must be a column of numbers or dates, but '{x}' is {position.dtype}; "
             "for the levels of a factor, use by, or fit.marginal_means"
         )
-    replicator = Replicator(fit, rows)
-    observed = pl.Series(replicator.observed)
+    observed, sizes, is_exposure = responses_of(fit, rows)
+    name = specification.formula.response.spelling()
+    if sizes is not None:
+        observed = observed / sizes
+        name += " per unit of exposure" if is_exposure else " per trial"
     is_usable = observed.is_finite() & position.to_physical().cast(pl.Float64).is_finite()
     rows, observed = rows.filter(is_usable), observed.filter(is_usable)
     if rows.is_empty():
@@ -139,15 +161,14 @@ def plot_fit(
         return pl.DataFrame({"x": values if is_time else values.cast(pl.Float64), "line": labels})
 
     grid = _grid(fit, rows, x, lines)
-    predicted = fit.predict(grid, level=level, interval=interval).select("mean", "lower", "upper")
-    curves = placed(grid).hstack(predicted)
+    curves = placed(grid).hstack(_predicted(fit, grid, level, interval))
     shown = np.random.default_rng(0).choice(rows.height, min(rows.height, MAX_MARKS), replace=False)
     shown.sort()
     points = placed(rows[shown]).with_columns(y=observed.gather(shown))
 
     free = alt.Scale(zero=False)
     across = alt.X("x:T" if is_time else "x:Q", title=x, scale=free)
-    up = alt.Y("y:Q", title=replicator.response_name, scale=free)
+    up = alt.Y("y:Q", title=name, scale=free)
     labels = curves["line"].unique(maintain_order=True).to_list()
     colour = (
         category_colour("line", labels, ", ".join(lines))
