@@ -50,23 +50,22 @@ def _typical(values: pl.Series) -> pl.Series:
     return known.mode().sort().head(1) if len(known) else values.head(1)
 
 
+def _unseen(known: pl.Series) -> pl.Series:
+    """One value that is not among the `known` numbers, times or texts."""
+    if not (known.dtype.is_numeric() or known.dtype.is_temporal()):
+        return known.cast(pl.String).sort().tail(1) + "+"
+    numbers = known.to_physical() if known.dtype.is_temporal() else known
+    free = np.setdiff1d(np.arange(len(known) + 1), numbers.cast(pl.Float64).to_numpy())
+    return pl.Series(free[:1]).cast(known.dtype if known.dtype.is_temporal() else pl.Int64)
+
+
 def _new_group(fit: Any) -> dict[str, pl.Series]:
-    """For each key of a multilevel fit, a value that it has not seen, if there can be one."""
+    """For each key of a multilevel fit that can have one, a value that it has not seen."""
     specification, keys = solution_of(fit).specification, {}
     for grouping in groupings_of(fit):
         for name, known in split_results(fit.effects(grouping))[0].to_dict().items():
-            if known.dtype == pl.Boolean or specification.levels_of(name) is not None:
-                continue
-            values = known.alias("")
-            if known.dtype.is_integer() or known.dtype.is_temporal():
-                beyond = values.to_physical().cast(pl.Int128).sort().tail(1) + 1
-                keys[name] = (
-                    beyond if known.dtype.is_integer() else beyond.cast(pl.Int64).cast(known.dtype)
-                )
-            elif known.dtype.is_numeric():
-                keys[name] = values.filter(values.is_finite()).sort().tail(1) + 1
-            else:
-                keys[name] = values.cast(pl.String).sort().tail(1) + "+"
+            if known.dtype != pl.Boolean and specification.levels_of(name) is None:
+                keys[name] = _unseen(known.alias(""))
     return keys
 
 
