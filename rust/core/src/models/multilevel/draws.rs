@@ -189,7 +189,7 @@ impl Multilevel {
         let tasks =
             parallel::tasks(rows.rows.design().rows(), 100 + count * (5 + plan.fixed.len()), count);
         let table = Table::build(&["response"], tasks, |range, sink| {
-            self.for_each_row(rows, range, |row, combination| {
+            self.for_each_row(rows, range, &mut |row, combination| {
                 let Ok(combination) = combination else { return sink.repeat(count, f64::NAN) };
                 sink.extend(count, |out| {
                     let mut rng = stream(seed, Source::Noise, 0, row.index);

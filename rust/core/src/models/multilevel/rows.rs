@@ -178,7 +178,7 @@ impl Multilevel {
         &self,
         rows: &PlacedRows,
         range: Range<usize>,
-        mut visit: impl FnMut(&Row, MaybeCombination),
+        visit: &mut dyn FnMut(&Row, MaybeCombination),
     ) -> Result<()> {
         let baseline = &self.parts.baseline;
         let mut readers: Vec<_> =
@@ -230,13 +230,15 @@ impl Multilevel {
                     mixture: self.nodes.mixture(),
                 };
                 let mut cache = QuantileCache::new(interval);
-                self.for_each_row(rows, range, |row, combination| {
-                    match row.response.finite().and(combination) {
-                        Ok(combination) => {
-                            sink.push(answer(&mut predictor, &mut cache, row, combination))
-                        }
-                        Err(missing) => sink.push([missing; N]),
+                self.for_each_row(rows, range, &mut |row, combination| match row
+                    .response
+                    .finite()
+                    .and(combination)
+                {
+                    Ok(combination) => {
+                        sink.push(answer(&mut predictor, &mut cache, row, combination))
                     }
+                    Err(missing) => sink.push([missing; N]),
                 })
             },
         )
@@ -308,11 +310,11 @@ impl Multilevel {
                     || rows.keys.iter().any(|key| key.level(row.index).is_none())
             };
             let mut total = 0.0;
-            self.for_each_row(rows, all.clone(), |row, _| {
+            self.for_each_row(rows, all.clone(), &mut |row, _| {
                 total += if is_null(row) { 0.0 } else { count(row) }
             })?;
             missing = missing.or((total == 0.0).then_some(Missing::Null));
-            self.for_each_row(rows, all, |row, combination| match combination {
+            self.for_each_row(rows, all, &mut |row, combination| match combination {
                 Ok(combination) => {
                     let share = sign * count(row) / total;
                     add_scaled(&mut terms, share, row.terms);
