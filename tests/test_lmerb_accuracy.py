@@ -246,4 +246,6 @@ def test_two_far_peaks_are_refused(weight):
     with pytest.raises(ValueError, match="far above the scale of its prior"):
         pb.lmerb("y ~ x + (1 | g)", data, weights="w")
     fit = pb.lmerb("y ~ x + (1 | g)", data, weights="w", spread=weight**-0.5)
-    same(fit.summary(), pb.lmerb("y ~ x + (1 | g)", lightly_weighted(1), weights="w").summary(), 1e-6)
+    same(
+        fit.summary(), pb.lmerb("y ~ x + (1 | g)", lightly_weighted(1), weights="w").summary(), 1e-6
+    )

@@ -25,7 +25,9 @@ from polars_bayes.models.linear import lmb
 from polars_bayes.models.multilevel import lmerb
 from polars_bayes.models.pooling.learning import learn_prior
 from polars_bayes.plots.fits import plot_coefficients, plot_groups, plot_prior_posterior
-from polars_bayes.plots.posteriors import plot_arms, plot_shrinkage
+from polars_bayes.plots.lift import plot_lift
+from polars_bayes.plots.lines import plot_fit
+from polars_bayes.plots.posteriors import plot_arms, plot_caterpillar, plot_shrinkage
 from polars_bayes.plots.predictive import plot_predictive_check
 from polars_bayes.plots.updates import plot_beta_binomial, plot_gamma_poisson, plot_normal_normal
 from polars_bayes.priors.base import Prior
@@ -75,9 +77,12 @@ __all__ = [
     "load",
     "plot_arms",
     "plot_beta_binomial",
+    "plot_caterpillar",
     "plot_coefficients",
+    "plot_fit",
     "plot_gamma_poisson",
     "plot_groups",
+    "plot_lift",
     "plot_normal_normal",
     "plot_predictive_check",
     "plot_prior_posterior",
