@@ -293,6 +293,11 @@ impl Glm {
         PySeries(StringChunked::from_iter_values("status".into(), names).into())
     }
 
+    /// The first group's mode and the row-major inverse of its curvature, if they are found.
+    fn mode(&self, py: Python) -> PyResult<Option<(Vec<f64>, Vec<f64>)>> {
+        detached(py, || Ok(self.glm.mode()))
+    }
+
     fn pearson_dispersions(&self, py: Python) -> PyResult<PySeries> {
         detached(py, || Ok(PySeries(floats(self.glm.solved(USUAL_LEVEL)?.pearson_dispersions()?))))
     }

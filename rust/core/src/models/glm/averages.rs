@@ -2,6 +2,7 @@
 
 use super::memory::TIERS;
 use super::rows::Group;
+use super::shape::Shape;
 use super::{GlmModel, Inquiry};
 use crate::Result;
 use crate::columns::{Missing, Table};
@@ -9,7 +10,7 @@ use crate::design::Rows;
 use crate::dist::{Distribution, QuantileCache, Summary, Tabulated};
 use crate::numeric::lanes::Lanes;
 use crate::numeric::{hermite, length};
-use crate::posterior::integration::{Batch, Estimate, POINTS};
+use crate::posterior::integration::{Batch, Cloud, Estimate, ORDINARY_REACH, POINTS};
 use crate::runtime::{parallel, simd};
 
 /// While the rows' η have no greater sd, on average, the average is nearly a function of one
@@ -64,6 +65,17 @@ impl Inquiry<'_> {
         }
         let family = self.problem.family;
         let cost = terms.iter().map(|(rows, _)| rows.len() * (30 + 2 * rows.entries().len())).sum();
+        let of_grid = |grid: &Cloud| {
+            grid.map(cost, |points| sum_at(family, terms, points))
+                .map(|values| Shape::of(&values, grid.weights()))
+                .unwrap_or_default()
+        };
+        let on_grids = (reach <= ORDINARY_REACH).then(|| self.on_grids(of_grid, Shape::gap));
+        // An average is not log-concave, so its moments are trusted only near the Normal's.
+        if let Some(shape) = on_grids.flatten().filter(|own| own.is_mild() && own.skew.abs() <= 0.5)
+        {
+            return cache.summary(&shape);
+        }
         let estimate = self.settled(TIERS, |cloud| {
             let Some(values) = cloud.map(cost, |points| sum_at(family, terms, points)) else {
                 return (None, f64::INFINITY);

@@ -3,6 +3,7 @@
 use super::density::{Coordinates, Density, Warp};
 use super::expansion::Expansion;
 use super::family::Dispersion;
+use super::grid::Ladder;
 use super::profile::Profile;
 use super::shape::Shape;
 use super::{Failure, Problem};
@@ -35,6 +36,13 @@ pub struct Brief {
 pub enum Method {
     /// By the series about the mode.
     Series(Box<Series>),
+    /// On grids.
+    Grid {
+        /// That of each coefficient.
+        shapes: Box<[Shape]>,
+        /// The place among the orders of the grid that gave them.
+        rung: usize,
+    },
     /// By weighted points, which gave each coefficient these quantiles.
     Points(Box<[[f64; Tabulated::COUNT]]>),
 }
@@ -106,21 +114,32 @@ fn sure_log_integral(log_integral: f64, expansion: &Expansion) -> Option<f64> {
 }
 
 impl Problem<'_> {
-    /// The brief, and the points if it took any.
-    pub fn solve(&self) -> Result<(Brief, Option<Points>), Failure> {
-        if let Some(column) = self.rows.first_not_finite() {
-            return Err(Status::NotFinite(column).into());
-        }
+    /// The brief from the series, or else from grids or points, with the points if it took any.
+    /// Once the series has failed, `is_put_off` may stop it.
+    pub fn solve_unless(
+        &self,
+        is_put_off: impl FnOnce() -> bool,
+    ) -> Result<Option<(Brief, Option<Points>)>, Failure> {
         let start = self.start()?;
-        if let Some(brief) = self.by_series(&start) {
-            return Ok((brief, None));
+        let mut brief = self.by_series(&start);
+        if brief.is_none() && is_put_off() {
+            return Ok(None);
+        }
+        if let (None, Start::Known(_, expansion)) = (&brief, &start) {
+            brief = self.by_grids(&expansion.ellipsoid);
+        }
+        if let Some(brief) = brief {
+            return Ok(Some((brief, None)));
         }
         let (brief, points) = self.by_points(&start).ok_or(Status::NotConverged)?;
-        Ok((brief, Some(points)))
+        Ok(Some((brief, Some(points))))
     }
 
     /// The mode, or the modes along φ.
     pub fn start(&self) -> Result<Start, Failure> {
+        if let Some(column) = self.rows.first_not_finite() {
+            return Err(Status::NotFinite(column).into());
+        }
         let Some(known) = self.dispersion.map(Dispersion::new) else {
             return self.profile().map(Start::Unknown);
         };
@@ -253,6 +272,14 @@ impl Problem<'_> {
             && series.log_integral.is_some()
         {
             return series.log_integral;
+        }
+        let gap = |a: &f64, b: &f64| (a - b).abs() / (share * limits::LOG_EVIDENCE);
+        if let Start::Known(_, expansion) = &start
+            && let Some(brief) = self.by_grids(&expansion.ellipsoid)
+            && let Some(found) =
+                Ladder::default().settled(self, &brief, Cloud::log_total_on_grid, gap)
+        {
+            return Some(found);
         }
         let (Points { coordinates, cloud }, ()) =
             self.points(&start, |cloud| ((), cloud.weight_error() / share))?;

@@ -9,12 +9,12 @@ use super::{GlmModel, Inquiry, Problem};
 use crate::Result;
 use crate::columns::{Nullable, OutputColumn, Table};
 use crate::posterior::Criteria;
-use crate::posterior::integration::{Batch, Moments, POINTS};
+use crate::posterior::integration::{Batch, Cloud, Moments, POINTS, limits};
 use crate::runtime::parallel;
 
 impl Problem<'_> {
     /// The part of the log-likelihood that depends on no parameter.
-    fn constant(&self) -> f64 {
+    pub fn constant(&self) -> f64 {
         let of_block = |block: super::rows::Group| {
             let own = block.responses();
             let of_row = |row: usize| {
@@ -71,18 +71,20 @@ impl Inquiry<'_> {
             self.brief.ellipsoid.centre.iter().map(|&own| Batch::splat(own)).collect();
         let at_means =
             problem.log_likelihoods(&means, &Dispersions::splat(dispersion), &tally).0[0];
+        let of_cloud = |cloud: &Cloud| {
+            let values = cloud.map(problem.batch_cost(), |points| {
+                let dispersions = points
+                    .get(p)
+                    .map_or(Dispersions::splat(dispersion), |&logs| Dispersions::from_logs(logs));
+                problem.log_likelihoods(points, &dispersions, &tally)
+            });
+            values.map_or(f64::NAN, |values| Moments::of(&values, cloud.weights()).mean)
+        };
         let mean = match self.series() {
             Some(series) => Some(problem.mean_log_likelihood(series, &tally)),
-            None => self.points(0).and_then(|points| {
-                let values = points.cloud.map(problem.batch_cost(), |points| {
-                    let dispersions =
-                        points.get(p).map_or(Dispersions::splat(dispersion), |&logs| {
-                            Dispersions::from_logs(logs)
-                        });
-                    problem.log_likelihoods(points, &dispersions, &tally)
-                })?;
-                Some(Moments::of(&values, points.cloud.weights()).mean)
-            }),
+            None => self
+                .on_grids(of_cloud, |a, b| (a - b).abs() / limits::LOG_EVIDENCE)
+                .or_else(|| Some(of_cloud(&self.points(0)?.cloud))),
         };
         let divisor =
             problem.dispersion.filter(|_| !problem.family.kind().has_dispersion()).unwrap_or(1.0);

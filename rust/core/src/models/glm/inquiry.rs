@@ -6,8 +6,10 @@ use std::sync::Arc;
 use super::Problem;
 use super::brief::{Brief, Method, Points, Series, noise_of};
 use super::density::Density;
+use super::grid::Ladder;
 use super::memory::{Drawer, Slot, TIERS};
-use crate::dist::Tabulated;
+use super::shape::Shape;
+use crate::dist::{Distribution, Tabulated};
 use crate::numeric::length;
 use crate::posterior::integration::{Cloud, Estimate, ORDINARY_REACH, Sampler, limits, worst};
 
@@ -23,6 +25,7 @@ pub struct Inquiry<'a> {
     slot: Slot<'a>,
     /// The first tiers of its clouds; `None` for one that could not be had.
     tiers: Vec<Option<Arc<Points>>>,
+    ladder: Ladder,
     /// Each row's third derivative at the mode, once it is needed.
     thirds: Vec<f64>,
     /// The log of its integral, once it is needed.
@@ -33,7 +36,15 @@ impl<'a> Inquiry<'a> {
     /// `brief` is the one in `slot`.
     #[inline]
     pub fn new(problem: Problem<'a>, slot: Slot<'a>, brief: &'a Brief) -> Self {
-        Self { problem, brief, slot, tiers: Vec::new(), thirds: Vec::new(), log_integral: None }
+        Self {
+            problem,
+            brief,
+            slot,
+            tiers: Vec::new(),
+            ladder: Ladder::default(),
+            thirds: Vec::new(),
+            log_integral: None,
+        }
     }
 
     /// The series, if the group was solved by it.
@@ -79,19 +90,38 @@ impl<'a> Inquiry<'a> {
     }
 
     /// The distribution of one coefficient, checked as far as the Normal score `reach`.
-    pub fn term(&mut self, term: usize, reach: f64) -> Option<Tabulated> {
+    pub fn term(&mut self, term: usize, reach: f64) -> Option<Box<dyn Distribution>> {
         let ellipsoid = &self.brief.ellipsoid;
-        let (mean, sd) = (ellipsoid.centre[term], length(ellipsoid.root.row(term)));
-        let quantiles = match &self.brief.method {
-            Method::Series(series) => series.shape_of_term(term).quantiles(),
-            Method::Points(quantiles) if reach <= ORDINARY_REACH => quantiles[term],
+        Some(match &self.brief.method {
+            Method::Series(series) => Box::new(series.shape_of_term(term)),
+            Method::Grid { shapes, .. } if reach <= ORDINARY_REACH => Box::new(shapes[term]),
+            Method::Points(quantiles) if reach <= ORDINARY_REACH => {
+                let (mean, sd) = (ellipsoid.centre[term], length(ellipsoid.root.row(term)));
+                Box::new(Tabulated::new(quantiles[term], Some(mean), Some(sd))?)
+            }
             _ => {
                 let weights: Vec<f64> =
                     (0..self.problem.rows.terms()).map(|own| f64::from(own == term)).collect();
-                return self.combination(&weights, 0.0, reach);
+                Box::new(self.combination(&weights, 0.0, reach)?)
             }
-        };
-        Tabulated::new(quantiles, Some(mean), Some(sd))
+        })
+    }
+
+    /// What `measure` gives on grids, as in [`Ladder::settled`].
+    pub fn on_grids<T>(
+        &mut self,
+        measure: impl Fn(&Cloud) -> T,
+        gap: impl Fn(&T, &T) -> f64,
+    ) -> Option<T> {
+        self.ladder.settled(&self.problem, self.brief, measure, gap)
+    }
+
+    /// The shape of a combination from grids, if that gives its quantiles as far as `reach`.
+    pub fn shape(&mut self, weights: &[f64], reach: f64) -> Option<Shape> {
+        let measure = |grid: &Cloud| Shape::of(&grid.combination(weights, 0.0), grid.weights());
+        (reach <= ORDINARY_REACH)
+            .then(|| self.on_grids(measure, Shape::gap))?
+            .filter(Shape::is_mild)
     }
 
     /// The same for `shift` plus the combination with these `weights`, of which some is not zero.
@@ -101,6 +131,9 @@ impl<'a> Inquiry<'a> {
             Some(series) => {
                 let skew = self.skew(series, weights);
                 series.shape(|own| own.moments_of(weights), skew).quantiles()
+            }
+            None if let Some(shape) = self.shape(weights, reach) => {
+                Shape { mean, sd, ..shape }.quantiles()
             }
             None => self.settled(TIERS, |cloud| {
                 let values = cloud.combination(weights, 0.0);

@@ -174,13 +174,13 @@ impl Law for GlmLaw<'_> {
             (Some((term, 1.0)), None) if form[0] == 0.0 => {
                 self.inquiry().and_then(|mut own| own.term(term, self.reach))
             }
-            _ => {
-                self.inquiry().and_then(|mut own| own.combination(&form[1..], form[0], self.reach))
-            }
+            _ => self.inquiry().and_then(|mut own| {
+                Some(Box::new(own.combination(&form[1..], form[0], self.reach)?) as _)
+            }),
         };
         found.map_or_else(
             || FormMarginal::Estimate(self.centre(form)),
-            |own| FormMarginal::Other(Box::new(own)),
+            |own| FormMarginal::Other(own),
         )
     }
 
@@ -202,12 +202,7 @@ impl Law for GlmLaw<'_> {
 
     fn covariance(&self, forms: Forms, out: &mut [f64]) {
         let Some(inquiry) = self.inquiry() else { return out.fill(f64::NAN) };
-        let root = &inquiry.brief.ellipsoid.root;
-        for (place, entry) in out.iter_mut().enumerate() {
-            let (row, column) = (place / forms.p, place % forms.p);
-            let (i, j) = (row.min(column), row.max(column));
-            *entry = dot(&root.row(i)[j - i..], root.row(j));
-        }
+        inquiry.brief.ellipsoid.write_covariance(forms.p, out);
     }
 
     fn dispersion(&self, cache: &mut QuantileCache) -> Summary {

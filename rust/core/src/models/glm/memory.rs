@@ -86,7 +86,20 @@ impl<'a> Slot<'a> {
 
     /// Solves it, unless that is interrupted.
     pub fn solve(self, problem: &Problem) -> Result<()> {
-        let solved = problem.solve();
+        problem.solve_unless(|| false).transpose().map_or(Ok(()), |solved| self.settle(solved))
+    }
+
+    /// Keeps a brief that needed no points.
+    #[inline]
+    pub fn keep(self, brief: Brief) {
+        self.own.brief.get_or_init(|| Ok(brief));
+    }
+
+    /// Keeps what solving gave, unless that was interrupted.
+    pub fn settle(
+        self,
+        solved: std::result::Result<(Brief, Option<Points>), Failure>,
+    ) -> Result<()> {
         cancel::check()?;
         let brief = solved.map(|(brief, points)| {
             self.tier(0, || points);

@@ -1,7 +1,8 @@
 //! Generalised linear models with a Normal prior: binomial, Poisson, Gamma and negative binomial.
 //!
 //! There is no closed form, so each group goes to the cheapest method that can vouch for itself:
-//! a series about the mode ([`expansion`]) if it has many rows, and otherwise weighted points.
+//! a series about the mode ([`expansion`]) if it has many rows, a [`grid`] if it has few
+//! terms, and otherwise weighted points.
 //! A group's [`Brief`] is worked out once and kept. An [`Inquiry`] answers all that goes beyond it.
 
 mod averages;
@@ -11,6 +12,7 @@ mod density;
 mod expansion;
 pub mod family;
 mod gram;
+mod grid;
 mod inquiry;
 mod law;
 mod memory;
@@ -20,7 +22,7 @@ pub mod prior;
 mod profile;
 mod responses;
 pub mod rows;
-mod shape;
+pub(crate) mod shape;
 
 use std::sync::Arc;
 
@@ -33,23 +35,30 @@ use crate::runtime::parallel;
 use crate::{Error, Result};
 use brief::Brief;
 use family::Family;
+use grid::QuickGrids;
 use inquiry::Inquiry;
 use memory::Memory;
 use rows::{Group, Kept};
 
+/// A group with no more rows goes to a quick grid at once, if it suits one.
+const SMALL: usize = 150;
+
+/// A group with no more rows goes to one if its series is not accurate.
+const MIDDLING: usize = 4096;
+
 /// One posterior, yet to be solved.
 #[derive(Clone, Copy)]
-struct Problem<'a> {
-    rows: Group<'a>,
-    family: &'a dyn Family,
-    prior: &'a Prior,
+pub(crate) struct Problem<'a> {
+    pub rows: Group<'a>,
+    pub family: &'a dyn Family,
+    pub prior: &'a Prior,
     /// φ, if it is known.
-    dispersion: Option<f64>,
+    pub dispersion: Option<f64>,
 }
 
 /// Why a group has no posterior.
 #[derive(Clone)]
-struct Failure {
+pub(crate) struct Failure {
     status: Status,
     /// The coefficients of an exact fit.
     estimates: Box<[f64]>,
@@ -137,11 +146,39 @@ impl Glm {
         let model = GlmModel::new(self, level)?;
         let unsolved: Vec<usize> =
             (0..self.groups()).filter(|&group| !self.slot(group).is_solved()).collect();
-        let size = unsolved.len().div_ceil(32 * parallel::threads()).clamp(1, 2048);
-        parallel::map(unsolved.chunks(size).collect(), |groups| {
-            groups.iter().try_for_each(|&group| self.slot(group).solve(&self.problem(group)))
-        })?;
+        // Grids take small groups several at a time, so a task has enough of those to fill them.
+        let rows: usize = unsolved.iter().map(|&group| self.problem(group).rows.len()).sum();
+        let fewest = if rows <= SMALL * unsolved.len() { 8 } else { 1 };
+        let size = unsolved.len().div_ceil(16 * parallel::threads()).clamp(fewest, 2048);
+        parallel::map(unsolved.chunks(size).collect(), |groups| self.solve(groups))?;
         Ok(model)
+    }
+
+    fn solve(&self, groups: &[usize]) -> Result<()> {
+        let mut quick = QuickGrids::default();
+        for &group in groups {
+            let problem = self.problem(group);
+            if quick.offer(group, problem, SMALL) {
+                continue;
+            }
+            let is_put_off = || quick.offer(group, problem, MIDDLING);
+            if let Some(solved) = problem.solve_unless(is_put_off).transpose() {
+                self.slot(group).settle(solved)?;
+            }
+        }
+        quick.solve(|group, brief| self.slot(group).keep(brief))?;
+        let rest = groups.iter().filter(|&&group| !self.slot(group).is_solved());
+        parallel::map(rest.collect(), |&group| self.slot(group).solve(&self.problem(group)))
+            .map(drop)
+    }
+
+    /// The first group's mode at a dispersion, with the row-major inverse of its curvature there.
+    pub fn mode(&self) -> Option<(Vec<f64>, Vec<f64>)> {
+        let problem = self.problem(0);
+        let found = problem.mode(family::Dispersion::new(problem.dispersion?), None)?.ellipsoid;
+        let mut covariance = vec![0.0; found.centre.len().pow(2)];
+        found.write_covariance(found.centre.len(), &mut covariance);
+        Some((found.centre.into(), covariance))
     }
 
     #[inline]

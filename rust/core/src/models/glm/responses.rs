@@ -7,6 +7,7 @@ use super::family::Conditional;
 use super::memory::{Memory, TIERS};
 use super::predictive::{Predictive, response_moments};
 use super::rows::{Group, Grouping, Placed};
+use super::shape::Shape;
 use super::{Failure, GlmModel, Inquiry, Problem};
 use crate::columns::{Missing, Nullable, Table};
 use crate::design::Rows;
@@ -310,25 +311,42 @@ impl Inquiry<'_> {
             let moments = Moments::of(&values, cloud.weights());
             ((moments.mean, moments.sd), moments.error)
         };
-        let is_dear = self.points(0).is_some_and(|own| own.cloud.is_from_chains());
-        let moments = self
-            .settled(if is_dear { TIERS } else { 2 }, of_cloud)
-            .or_else(|| self.tilted_moments(row));
+        let gap = |a: &(f64, f64), b: &(f64, f64)| {
+            worst([(a.0 - b.0).abs() / limits::MEAN, (a.1 - b.1).abs() / limits::SD]) / a.1
+        };
+        let moments = self.on_grids(|grid| of_cloud(grid).0, gap).or_else(|| {
+            let is_dear = self.points(0).is_some_and(|own| own.cloud.is_from_chains());
+            self.settled(if is_dear { TIERS } else { 2 }, of_cloud)
+                .or_else(|| self.tilted_moments(row))
+        });
+        // The error of an end of η, as the share of its limit that it is on the scale of the response.
+        let magnified = |(end, error): (f64, f64), link_sd: f64| match moments {
+            Some((_, sd)) if sd > 1e-14 * family.mean_of_row(end) => {
+                0.5 * (family.mean_of_row(end + error) - family.mean_of_row(end - error))
+                    / sd
+                    / limits::END
+            }
+            _ => error / link_sd / limits::END,
+        };
         let link = reach.and_then(|reach| {
+            if let Some(shape) = self.shape(row.terms, reach) {
+                // Quantiles from moments are the surer, the nearer these are to the Normal's.
+                let error = shape.sd
+                    * (0.015 + 0.035 * shape.skew.abs() + 0.02 * shape.kurtosis.abs()).min(0.05);
+                let link = Shape { mean: shape.mean + row.offset, ..shape }.tabulated()?;
+                if worst(
+                    [-reach, reach]
+                        .map(|score| magnified((link.at_score(score).0, error), shape.sd)),
+                ) <= 1.0
+                {
+                    return Some(link);
+                }
+            }
             self.settled(TIERS, |cloud| {
                 let values = cloud.combination(row.terms, row.offset);
                 let estimate = Estimate::of(&values, cloud.weights());
-                let error = |(end, error): (f64, f64)| match moments {
-                    Some((_, sd)) if sd > 1e-14 * family.mean_of_row(end) => {
-                        0.5 * (family.mean_of_row(end + error) - family.mean_of_row(end - error))
-                            / sd
-                    }
-                    _ => error / estimate.moments.sd,
-                };
-                (
-                    estimate.tabulated(),
-                    worst(estimate.ends(&values, cloud.weights(), reach).map(error)) / limits::END,
-                )
+                let ends = estimate.ends(&values, cloud.weights(), reach);
+                (estimate.tabulated(), worst(ends.map(|end| magnified(end, estimate.moments.sd))))
             })?
         });
         MeanResponse { moments, link }

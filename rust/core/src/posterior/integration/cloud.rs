@@ -25,6 +25,11 @@ pub enum Source {
     Proposal(Proposal),
     /// The positions of chains.
     Chains(Chains),
+    /// A product grid, which has no replicates. Its error is its difference from another.
+    Grid {
+        /// The log of the factor by which its ellipsoid swells volumes.
+        log_volume: f64,
+    },
 }
 
 /// Weighted points. Batch number b belongs to replicate b mod 16.
@@ -93,6 +98,26 @@ impl Cloud {
         Some(cloud)
     }
 
+    /// The Gauss-Hermite grid with `order` nodes on each axis of `ellipsoid`.
+    pub fn on_grid(density: &dyn LogDensity, ellipsoid: &Ellipsoid, order: usize) -> Option<Self> {
+        let d = density.dimensions();
+        let nodes = super::grid::nodes(d, order);
+        let mut log_weights = vec![Batch::ZERO; nodes.len() / (d + 1)];
+        let mut points = vec![Batch::ZERO; log_weights.len() * d];
+        let items = points.chunks_exact_mut(d).zip(&mut log_weights).zip(nodes.chunks_exact(d + 1));
+        for_each(items, density.cost(), |_, ((points, log_weights), nodes)| {
+            points.copy_from_slice(&nodes[..d]);
+            simd::dispatch(
+                #[inline(always)]
+                || ellipsoid.place(points),
+            );
+            *log_weights = nodes[d] + density.evaluate(points, None) + density.report(points);
+        })?;
+        let (weights, log_total) = normalised(&log_weights)?;
+        let source = Source::Grid { log_volume: ellipsoid.root.log_determinant() };
+        Some(Self { source, dimensions: d, points, log_weights, weights, log_total })
+    }
+
     /// Adds points until it has `size`, a power of two, or is full. `None` if it was full already.
     pub fn grow(&mut self, density: &dyn LogDensity, size: usize) -> Option<()> {
         let (d, done) = (self.dimensions, self.log_weights.len());
@@ -104,6 +129,7 @@ impl Cloud {
         self.log_weights.resize(batches, Batch::ZERO);
         let new_points = &mut self.points[done * d..];
         match &mut self.source {
+            Source::Grid { .. } => return None,
             Source::Proposal(proposal) => {
                 let items = new_points.chunks_exact_mut(d).zip(&mut self.log_weights[done..]);
                 for_each(items, density.cost(), |number, (points, log_weights)| {
@@ -219,9 +245,19 @@ impl Cloud {
         self.log_total - (self.size() as f64).ln()
     }
 
+    /// [`Self::log_integral`] on a grid, which needs no density; NaN for any other cloud.
+    pub fn log_total_on_grid(&self) -> f64 {
+        if let Source::Grid { log_volume } = self.source {
+            self.log_total + log_volume
+        } else {
+            f64::NAN
+        }
+    }
+
     /// The log of the integral of `density`. With chains this is dear, and it may fail.
     pub fn log_integral(&self, density: &dyn LogDensity) -> Option<f64> {
         match &self.source {
+            Source::Grid { .. } => Some(self.log_total_on_grid()),
             Source::Proposal(proposal) => Some(self.log_mean_weight() + proposal.log_volume()),
             Source::Chains(chains) => {
                 Some(self.log_mean_weight() + annealing::log_integral(density, chains)?)

@@ -10,12 +10,14 @@ mod annealing;
 mod chains;
 mod cloud;
 mod estimate;
+mod grid;
 mod proposal;
 mod sampler;
 
 pub use chains::Chains;
 pub use cloud::{Cloud, Source};
 pub use estimate::{Estimate, Moments, ORDINARY_REACH};
+pub use grid::grid_radius;
 pub use proposal::Proposal;
 pub use sampler::Sampler;
 
@@ -95,6 +97,15 @@ impl Ellipsoid {
         loadings.resize(self.centre.len(), 0.0);
         self.root.apply_transposed(&mut loadings);
         (dot(weights, &self.centre), length(&loadings))
+    }
+
+    /// Writes the row-major covariance of the first `count` coordinates.
+    pub fn write_covariance(&self, count: usize, out: &mut [f64]) {
+        for (place, entry) in out.iter_mut().enumerate() {
+            let (row, column) = (place / count, place % count);
+            let (i, j) = (row.min(column), row.max(column));
+            *entry = dot(&self.root.row(i)[j - i..], self.root.row(j));
+        }
     }
 
     /// The mean and covariance of a mixture, whose weights sum to one.

@@ -41,6 +41,7 @@ impl Sampler {
     /// The sampler that goes with a `cloud` of `density`.
     pub fn of(cloud: &Cloud, density: &dyn LogDensity) -> Option<Self> {
         let proposal = match &cloud.source {
+            Source::Grid { .. } => return Self::fitted(density, cloud.ellipsoid()?),
             Source::Chains(chains) => return Some(Self::Chains(chains.clone())),
             Source::Proposal(proposal) => proposal.clone(),
         };

@@ -33,8 +33,9 @@ impl Responses<'_> {
     }
 }
 
+/// A row's response, with its log.
 #[inline(always)]
-fn response(value: f64, trials: f64) -> Response {
+pub fn response(value: f64, trials: f64) -> Response {
     Response { value, log: ln(select(value < 1e-300, 1e-300, value)), trials }
 }
 

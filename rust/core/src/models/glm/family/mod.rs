@@ -9,13 +9,17 @@ mod kernels;
 mod negative_binomial;
 mod poisson;
 
+pub(crate) use binomial::{Binomial, CLogLog, Logit, Probit};
+pub(crate) use gamma::Gamma;
+pub(crate) use kernels::response;
 pub use kernels::{Derivatives, Dispersions, Kernels, Responses};
+pub(crate) use negative_binomial::NegativeBinomial;
+pub(crate) use poisson::Poisson;
 
 use crate::columns::Domain;
 use crate::numeric::elementary::{exp, exp_remainder, select};
 use crate::posterior::integration::Batch;
 use crate::runtime::random::Rng;
-use binomial::{Binomial, CLogLog, Logit, Probit};
 
 /// The family of this name with this link, if there is one.
 pub fn named(family: &str, link: &str) -> Option<&'static dyn Family> {
@@ -23,9 +27,9 @@ pub fn named(family: &str, link: &str) -> Option<&'static dyn Family> {
         ("binomial", "logit") => &Binomial(Logit),
         ("binomial", "probit") => &Binomial(Probit),
         ("binomial", "cloglog") => &Binomial(CLogLog),
-        ("poisson", "log") => &poisson::Poisson,
-        ("gamma", "log") => &gamma::Gamma,
-        ("negative_binomial", "log") => &negative_binomial::NegativeBinomial,
+        ("poisson", "log") => &Poisson,
+        ("gamma", "log") => &Gamma,
+        ("negative_binomial", "log") => &NegativeBinomial,
         _ => return None,
     })
 }
@@ -194,7 +198,7 @@ impl dyn Family + '_ {
 
 /// Replaces each of `values` by its exponential.
 pub fn exponentiate(values: &mut [Batch]) {
-    poisson::Poisson.to_means(values);
+    Poisson.to_means(values);
 }
 
 /// eˣ - 1 - x, with all its digits near zero.

@@ -149,6 +149,13 @@ impl Kept {
         kept
     }
 
+    /// The same rows with `more` predictors, which are in no entry but go wherever their rows do.
+    pub fn carrying(mut self, more: Vec<Vec<f64>>) -> Self {
+        self.is_finite &= more.iter().all(|column| are_finite(column));
+        self.columns.predictors.extend(more);
+        self
+    }
+
     /// The rows that hold no NaN or infinity, unless that is all of them.
     pub fn finite_rows(&self) -> Option<Self> {
         if self.is_finite {
