@@ -60,6 +60,24 @@ pub fn exp(x: f64) -> f64 {
     f64::from_bits(near_one.to_bits().wrapping_add(shifted.to_bits() << 52))
 }
 
+/// exp(-|x|), to only 3·10⁻⁹.
+#[inline(always)]
+pub fn rough_decay(x: f64) -> f64 {
+    let series = [
+        1.000_000_000_592,
+        1.000_000_036_142,
+        0.499_999_914_892,
+        0.166_664_207_579,
+        0.041_668_358_547,
+        0.008_374_777_795,
+        0.001_382_941_155,
+    ];
+    let x = select(x.abs() > 700.0, 700.0, x.abs());
+    let shifted = x.mul_add(-LOG2_E, ROUNDER);
+    let near_one = polynomial((shifted - ROUNDER).mul_add(-LN_2, -x), series);
+    f64::from_bits(near_one.to_bits().wrapping_add(shifted.to_bits() << 52))
+}
+
 /// ln((1 + s) / (1 - s)), for s within ±0.172.
 #[inline(always)]
 fn twice_atanh(s: f64) -> f64 {
@@ -193,6 +211,7 @@ mod tests {
     fn exponentials_and_logs_match_the_standard_library() {
         assert_follows(exp, f64::exp, [-700.0, 700.0], 4e-15);
         assert_follows(|x| ln(x.exp()), |x| x.exp().ln(), [-700.0, 700.0], 2e-15);
+        assert_follows(rough_decay, |x| (-x.abs()).exp(), [-600.0, 600.0], 3e-9);
         assert_follows(ln, f64::ln, [0.3, 3.0], 2e-15);
         assert_follows(ln_1p, f64::ln_1p, [0.0, 1.0], 2e-15);
         assert_follows(softplus, |x| x.exp().ln_1p(), [-600.0, 600.0], 4e-15);

@@ -26,6 +26,14 @@ pub fn rule(order: usize) -> &'static Rule {
     })
 }
 
+/// The two highest orthonormal polynomials that the rule with `order` points can tell, at each of
+/// its nodes. A density that the rule resolves has next to none of them.
+pub fn highest(order: usize) -> Vec<[f64; 2]> {
+    let at =
+        |&node: &f64| [2, 1].map(|less| polynomials(node).nth(order - less).unwrap_or_default());
+    rule(order).nodes.iter().map(at).collect()
+}
+
 /// The orthonormal Hermite polynomials at `x`, from degree 0 upwards.
 fn polynomials(x: f64) -> impl Iterator<Item = f64> {
     (0..).scan((0.0, 1.0), move |(previous, current), degree: u32| {

@@ -175,7 +175,10 @@ impl Glm {
     /// The first group's mode at a dispersion, with the row-major inverse of its curvature there.
     pub fn mode(&self) -> Option<(Vec<f64>, Vec<f64>)> {
         let problem = self.problem(0);
-        let found = problem.mode(family::Dispersion::new(problem.dispersion?), None)?.ellipsoid;
+        let dispersion = family::Dispersion::new(problem.dispersion?);
+        // A second search takes the curvature at the mode itself, and not a step before it.
+        let first = problem.mode(dispersion, None)?.ellipsoid;
+        let found = problem.mode(dispersion, Some(&first.centre))?.ellipsoid;
         let mut covariance = vec![0.0; found.centre.len().pow(2)];
         found.write_covariance(found.centre.len(), &mut covariance);
         Some((found.centre.into(), covariance))

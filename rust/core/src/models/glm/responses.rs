@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 use std::ops::Range;
 
-use super::family::Conditional;
+use super::family::{Conditional, Kind};
 use super::memory::{Memory, TIERS};
 use super::predictive::{Predictive, response_moments};
 use super::rows::{Group, Grouping, Placed};
@@ -14,7 +14,7 @@ use crate::design::Rows;
 use crate::dist::{Distribution, Probability, Summary, Tabulated};
 use crate::numeric::dot;
 use crate::numeric::elementary::select;
-use crate::posterior::integration::{Batch, Cloud, Estimate, Moments, limits, worst};
+use crate::posterior::integration::{Batch, Cloud, Estimate, Moments, Source, limits, worst};
 use crate::runtime::random::{self, Purpose};
 use crate::runtime::{cancel, parallel};
 use crate::{Error, Result};
@@ -314,7 +314,14 @@ impl Inquiry<'_> {
         let gap = |a: &(f64, f64), b: &(f64, f64)| {
             worst([(a.0 - b.0).abs() / limits::MEAN, (a.1 - b.1).abs() / limits::SD]) / a.1
         };
-        let moments = self.on_grids(|grid| of_cloud(grid).0, gap).or_else(|| {
+        // Nodes must be close enough to follow the inverse link, which is gentlest for the logit.
+        let steepness = if family.kind() == Kind::Logit { 1.0 } else { 2.0 };
+        let least_order = (steepness * self.brief.ellipsoid.moments_of(row.terms).1).powi(2);
+        let of_grid = |grid: &Cloud| match *grid.source() {
+            Source::Grid { order, .. } if order as f64 >= least_order => of_cloud(grid).0,
+            _ => (f64::NAN, f64::NAN),
+        };
+        let moments = self.on_grids(of_grid, gap).or_else(|| {
             let is_dear = self.points(0).is_some_and(|own| own.cloud.is_from_chains());
             self.settled(if is_dear { TIERS } else { 2 }, of_cloud)
                 .or_else(|| self.tilted_moments(row))

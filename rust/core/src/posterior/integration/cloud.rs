@@ -29,6 +29,10 @@ pub enum Source {
     Grid {
         /// The log of the factor by which its ellipsoid swells volumes.
         log_volume: f64,
+        /// Its nodes on each axis.
+        order: usize,
+        /// The most that the density has of the highest polynomials that any axis can tell.
+        roughness: f64,
     },
 }
 
@@ -102,9 +106,10 @@ impl Cloud {
     pub fn on_grid(density: &dyn LogDensity, ellipsoid: &Ellipsoid, order: usize) -> Option<Self> {
         let d = density.dimensions();
         let nodes = super::grid::nodes(d, order);
-        let mut log_weights = vec![Batch::ZERO; nodes.len() / (d + 1)];
+        let mut log_weights = vec![Batch::ZERO; nodes.len() / (3 * d + 1)];
         let mut points = vec![Batch::ZERO; log_weights.len() * d];
-        let items = points.chunks_exact_mut(d).zip(&mut log_weights).zip(nodes.chunks_exact(d + 1));
+        let items =
+            points.chunks_exact_mut(d).zip(&mut log_weights).zip(nodes.chunks_exact(3 * d + 1));
         for_each(items, density.cost(), |_, ((points, log_weights), nodes)| {
             points.copy_from_slice(&nodes[..d]);
             simd::dispatch(
@@ -114,7 +119,13 @@ impl Cloud {
             *log_weights = nodes[d] + density.evaluate(points, None) + density.report(points);
         })?;
         let (weights, log_total) = normalised(&log_weights)?;
-        let source = Source::Grid { log_volume: ellipsoid.root.log_determinant() };
+        let mut shares = vec![Batch::ZERO; 2 * d];
+        for (nodes, &weights) in nodes.chunks_exact(3 * d + 1).zip(&weights) {
+            Batch::add_scaled(&mut shares, weights, &nodes[d + 1..]);
+        }
+        let roughness = worst(shares.chunks_exact(2).map(|own| own[0].sum().hypot(own[1].sum())));
+        let source =
+            Source::Grid { log_volume: ellipsoid.root.log_determinant(), order, roughness };
         Some(Self { source, dimensions: d, points, log_weights, weights, log_total })
     }
 
@@ -245,9 +256,14 @@ impl Cloud {
         self.log_total - (self.size() as f64).ln()
     }
 
+    /// Where its points come from.
+    pub fn source(&self) -> &Source {
+        &self.source
+    }
+
     /// [`Self::log_integral`] on a grid, which needs no density; NaN for any other cloud.
     pub fn log_total_on_grid(&self) -> f64 {
-        if let Source::Grid { log_volume } = self.source {
+        if let Source::Grid { log_volume, .. } = self.source {
             self.log_total + log_volume
         } else {
             f64::NAN

@@ -12,8 +12,9 @@ pub fn grid_radius(order: usize) -> f64 {
     (1.33 * hermite::rule(order).nodes[order - 1]).max(5.0)
 }
 
-/// For each batch of nodes, its standard coordinates and then the log of its weight over the Normal
-/// density. The last batch is filled with nodes of no weight.
+/// For each batch of nodes, its standard coordinates, the log of its weight over the Normal density,
+/// and the two [`hermite::highest`] polynomials on each axis.
+/// The last batch is filled with nodes of no weight.
 pub(super) fn nodes(dimensions: usize, order: usize) -> Arc<[Batch]> {
     type Grids = BTreeMap<(usize, usize), Arc<[Batch]>>;
     // Nothing waits for the lock, which a forked child could inherit from a thread that it lacks.
@@ -24,12 +25,15 @@ pub(super) fn nodes(dimensions: usize, order: usize) -> Arc<[Batch]> {
         return found;
     }
     let (rule, radius) = (hermite::rule(order), grid_radius(order));
+    let highest = hermite::highest(order);
     let node = |number: usize| {
         let indices = (0..dimensions as u32).map(|axis| number / order.pow(axis) % order);
         let mut node: Vec<f64> = indices.clone().map(|index| rule.nodes[index]).collect();
-        let log_weight: f64 = indices.map(|index| rule.weights[index].ln() + LN_ROOT_TAU).sum();
+        let log_weight: f64 =
+            indices.clone().map(|index| rule.weights[index].ln() + LN_ROOT_TAU).sum();
         let is_kept = squares(&node[1..]) <= radius * radius;
         node.push(log_weight + 0.5 * squares(&node));
+        node.extend(indices.flat_map(|index| highest[index]));
         is_kept.then_some(node)
     };
     let all: Vec<Vec<f64>> = (0..order.pow(dimensions as u32)).filter_map(node).collect();
@@ -39,7 +43,7 @@ pub(super) fn nodes(dimensions: usize, order: usize) -> Arc<[Batch]> {
     };
     let made: Arc<[Batch]> = all
         .chunks(POINTS)
-        .flat_map(|nodes| (0..=dimensions).map(move |axis| batch(nodes, axis)))
+        .flat_map(|nodes| (0..=3 * dimensions).map(move |axis| batch(nodes, axis)))
         .collect();
     if let Ok(mut kept) = KEPT.try_write() {
         kept.insert((dimensions, order), made.clone());

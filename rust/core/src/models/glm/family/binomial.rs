@@ -7,7 +7,8 @@ use super::{
     Conditional, Dispersion, Family, Kind, Likelihood, Response, logistic, logistic_derivatives,
 };
 use crate::numeric::elementary::{
-    LN_ROOT_TAU, exp, exp_remainder, ln, ln_1p, positive_part, scaled_normal_tail, select, softplus,
+    LN_ROOT_TAU, exp, exp_remainder, ln, ln_1p, positive_part, rough_decay, scaled_normal_tail,
+    select, softplus,
 };
 use crate::runtime::random::Rng;
 
@@ -190,7 +191,7 @@ impl<L: Link> Likelihood for Binomial<L> {
 
     #[inline(always)]
     fn factored(eta: f64, y: Response) -> (f64, f64) {
-        (y.value.mul_add(eta, -positive_part(eta)), 1.0 + exp(-eta.abs()))
+        (y.value.mul_add(eta, -positive_part(eta)), 1.0 + rough_decay(eta))
     }
 }
 

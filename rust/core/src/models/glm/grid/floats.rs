@@ -61,12 +61,17 @@ impl Floats {
         )
     }
 
+    /// eˣ to 6·10⁻⁵, for x up to 80. It is zero for x far below.
+    #[inline(always)]
+    pub fn exp_or_zero(self) -> Self {
+        self.exp::<5>().if_above(self, -80.0)
+    }
+
     /// eˣ for x within ±80, by Taylor's series with so many `TERMS`: good to 6·10⁻⁵ with 5, and to
-    /// rounding with 8.
+    /// 3·10⁻⁶ with 6.
     #[inline(always)]
     pub fn exp<const TERMS: usize>(self) -> Self {
-        const SERIES: [f32; 8] =
-            [1.0, 1.0, 0.5, 1.0 / 6.0, 1.0 / 24.0, 1.0 / 120.0, 1.0 / 720.0, 1.0 / 5040.0];
+        const SERIES: [f32; 6] = [1.0, 1.0, 0.5, 1.0 / 6.0, 1.0 / 24.0, 1.0 / 120.0];
         /// Adding this rounds a small number to a whole one, which is then in the low bits.
         const ROUNDER: f32 = (3 << 22) as f32;
         let shifted = self.mul_add(Self::splat(std::f32::consts::LOG2_E), Self::splat(ROUNDER));

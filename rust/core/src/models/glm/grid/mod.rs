@@ -17,7 +17,7 @@ use super::density::{Coordinates, Density};
 use super::family::Dispersion;
 use super::shape::Shape;
 use crate::numeric::Upper;
-use crate::posterior::integration::{Cloud, Ellipsoid, worst};
+use crate::posterior::integration::{Cloud, Ellipsoid, Source, worst};
 
 /// The most terms on a grid.
 const MAX_TERMS: usize = 6;
@@ -25,22 +25,32 @@ const MAX_TERMS: usize = 6;
 /// The first grid is this much wider than Laplace's Normal, whose tails are too short.
 const WIDENING: f64 = 1.1;
 
-/// The nodes on each axis of the grids for `p` terms, from coarse to fine.
-pub fn orders(p: usize) -> &'static [usize] {
+/// The nodes on each axis of the grids for `p` terms, from coarse to fine. Odd and even take turns,
+/// since two of a kind can miss a steep wall in the same way.
+fn orders(p: usize) -> &'static [usize] {
     match p {
-        1 | 2 => &[10, 14, 20, 28],
-        3 => &[5, 8, 12, 16, 20],
-        4 => &[4, 7, 10, 14],
-        5 => &[4, 7, 10],
-        6 => &[4, 7],
+        1 | 2 => &[15, 20, 25, 28],
+        3 => &[5, 8, 15, 20],
+        4 => &[4, 7, 8, 14],
+        5 | 6 => &[4, 7, 8],
         _ => &[],
     }
 }
 
 /// How far the grid of this order may differ from the one before, as a share of the limits. The gap
 /// is mostly the coarser one's error, and the more so the coarser that is.
-pub fn tolerance(order: usize) -> f64 {
-    if order == 7 { 1.2 } else { 0.5 }
+fn tolerance(order: usize) -> f64 {
+    if order == 7 { 1.4 } else { 0.5 }
+}
+
+/// Whether a grid resolves the density. Two that do not can still agree by chance.
+#[inline]
+fn is_smooth(order: usize, roughness: f64) -> bool {
+    roughness <= if order <= 8 { 0.12 } else { 0.06 }
+}
+
+fn is_resolved(grid: &Cloud) -> bool {
+    matches!(*grid.source(), Source::Grid { order, roughness, .. } if is_smooth(order, roughness))
 }
 
 /// Whether the coefficients' shapes on a grid of this `order` are borne out by the `coarser` ones.
@@ -75,7 +85,7 @@ impl Problem<'_> {
             let shapes: Vec<Shape> =
                 (0..p).map(|term| Shape::of(&grid.coordinate(term), grid.weights())).collect();
             ellipsoid = grid.ellipsoid()?;
-            if rung > 0 && is_settled(&shapes, &coarser, order) {
+            if rung > 0 && is_resolved(&grid) && is_settled(&shapes, &coarser, order) {
                 return Some(brief_of(ellipsoid, &shapes, rung));
             }
             coarser = shapes;
@@ -104,8 +114,11 @@ impl Ladder {
             if self.0.len() == step {
                 self.0.push(problem.grid(&brief.ellipsoid, order));
             }
-            let found = measure(self.0[step].as_ref()?);
-            if coarser.is_some_and(|coarser| gap(&found, &coarser) <= tolerance(order).min(0.9)) {
+            let grid = self.0[step].as_ref()?;
+            let found = measure(grid);
+            if is_resolved(grid)
+                && coarser.is_some_and(|coarser| gap(&found, &coarser) <= tolerance(order).min(0.9))
+            {
                 return Some(found);
             }
             coarser = Some(found);

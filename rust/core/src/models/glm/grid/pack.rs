@@ -44,6 +44,8 @@ pub struct Pack<'a> {
     /// Each row's slope, curvature and third derivative, as last found.
     pub derivatives: Vec<[Lanes; 3]>,
     found: Box<Derivatives>,
+    /// While a block is loaded, the row that each place is a copy of.
+    sources: Vec<usize>,
 }
 
 impl<'a> Pack<'a> {
@@ -66,6 +68,7 @@ impl<'a> Pack<'a> {
             etas: Vec::new(),
             derivatives: Vec::new(),
             found: Box::default(),
+            sources: Vec::new(),
         }
     }
 
@@ -87,21 +90,29 @@ impl<'a> Pack<'a> {
             let mut place = 0;
             for block in group.pieces(BLOCK) {
                 let Responses { values, trials, counts } = block.responses();
+                let start = place;
+                self.sources.clear();
                 for (row, &offset) in block.offsets().iter().enumerate() {
-                    let copies = if is_logit { (trials[row] * counts[row]) as usize } else { 1 };
+                    let copies = if is_logit { (trials[row] * counts[row]) as u32 } else { 1 };
                     for copy in 0..copies {
-                        for entry in block.entries() {
-                            let column = block.column(entry, row);
-                            if column < block.terms() {
-                                self.terms[place * p + column].0[lane] = block.values(entry)[row];
-                            }
-                        }
-                        let is_success = (copy as f64) < values[row] * counts[row];
+                        let is_success = f64::from(copy) < values[row] * counts[row];
                         self.responses[place][lane] =
                             if is_logit { is_success.into() } else { values[row] };
                         self.counts[place][lane] = if is_logit { 1.0 } else { counts[row] };
                         self.offsets[place].0[lane] = offset;
+                        self.sources.push(row);
                         place += 1;
+                    }
+                }
+                for entry in block.entries() {
+                    let values = block.values(entry);
+                    for (terms, &row) in
+                        self.terms[start * p..].chunks_exact_mut(p).zip(&self.sources)
+                    {
+                        if let Some(term) = terms[..block.terms()].get_mut(block.column(entry, row))
+                        {
+                            term.0[lane] = values[row];
+                        }
                     }
                 }
             }

@@ -2,7 +2,7 @@
 
 use super::pack::{Pack, Placement, ZEROS};
 use super::sums::Grid;
-use super::{MAX_TERMS, brief_of, is_settled, orders};
+use super::{MAX_TERMS, brief_of, is_settled, is_smooth, orders};
 use crate::Result;
 use crate::models::glm::Problem;
 use crate::models::glm::brief::Brief;
@@ -90,7 +90,7 @@ impl<'a> QuickGrids<'a> {
             });
             for climbers in waiting.chunks_mut(LANES) {
                 cancel::check()?;
-                let (placement, shapes) = simd::dispatch(
+                let (placement, (shapes, roughness)) = simd::dispatch(
                     #[inline(always)]
                     || {
                         pack.load(
@@ -111,7 +111,10 @@ impl<'a> QuickGrids<'a> {
                         climber.centre[i] = placement.centre[i].0[lane];
                         (i..pack.p).for_each(|j| climber.root[i][j] = placement.root[i][j].0[lane]);
                     }
-                    if rung > 0 && is_settled(&shapes[..terms], &climber.shapes, order) {
+                    if rung > 0
+                        && is_smooth(order, roughness.0[lane])
+                        && is_settled(&shapes[..terms], &climber.shapes, order)
+                    {
                         let root = Upper::from_fn(terms, |i, j| climber.root[i][j]);
                         let ellipsoid = Ellipsoid { centre: climber.centre[..terms].into(), root };
                         settle(climber.number, brief_of(ellipsoid, &shapes[..terms], rung));

@@ -32,6 +32,14 @@ pub struct Grid {
     complements: Vec<Floats>,
     /// The scales on the present plane.
     in_plane: Vec<Floats>,
+    /// For a logistic group, the factors of a node's weight that do not come from its rows: by its
+    /// places on the first two axes, and by its place on the first for the present plane.
+    by_pair: Vec<Floats>,
+    by_node: Vec<Floats>,
+    /// The weight at each node of each axis.
+    masses: Vec<Floats>,
+    /// As [`hermite::highest`] gives them.
+    highest: Vec<[f64; 2]>,
 }
 
 /// The part of the log density that is quadratic in the standard coordinates z.
@@ -80,16 +88,16 @@ fn add_powers(sums: &mut [Floats; 5], weight: Floats, z: Floats) {
 
 impl Grid {
     /// Each coefficient's shape in each lane, on the grid of this `order` at `placement`, which is
-    /// then moved to the mean and covariance that were found.
+    /// then moved to the mean and covariance that were found. Also each lane's roughness.
     #[inline(always)]
     pub fn run(
         &mut self,
         pack: &mut Pack,
         placement: &mut Placement,
         order: usize,
-    ) -> [[Shape; MAX_TERMS]; LANES] {
+    ) -> ([[Shape; MAX_TERMS]; LANES], Lanes) {
         let p = pack.p;
-        let tile = [7, 5].into_iter().find(|tile| order.is_multiple_of(*tile)).unwrap_or(4);
+        let tile = [8, 7, 5].into_iter().find(|tile| order.is_multiple_of(*tile)).unwrap_or(4);
         let (quadratic, validity) = self.prepare(pack, placement, order, tile);
         let (mut sds, mut units) = (ZEROS, [ZEROS; MAX_TERMS]);
         for (i, row) in placement.root[..p].iter().enumerate() {
@@ -97,9 +105,11 @@ impl Grid {
             Lanes::add_scaled(&mut units[i][i..p], Lanes::ONE / sds[i], &row[i..]);
         }
         let sums = match (pack.family.kind() == Kind::Logit, tile) {
+            (true, 8) => self.sums::<true, 8>(p, &quadratic, &units),
             (true, 7) => self.sums::<true, 7>(p, &quadratic, &units),
             (true, 5) => self.sums::<true, 5>(p, &quadratic, &units),
             (true, _) => self.sums::<true, 4>(p, &quadratic, &units),
+            (false, 8) => self.sums::<false, 8>(p, &quadratic, &units),
             (false, 7) => self.sums::<false, 7>(p, &quadratic, &units),
             (false, 5) => self.sums::<false, 5>(p, &quadratic, &units),
             (false, _) => self.sums::<false, 4>(p, &quadratic, &units),
@@ -134,7 +144,23 @@ impl Grid {
             placement.centre[i].add_product(&sds[i], &firsts[i]);
         }
         placement.root = pack::times(p, &placement.root, &root);
-        shapes
+        (shapes, scale * self.roughness())
+    }
+
+    /// The most that the weights have of the highest polynomials that any axis can tell.
+    #[inline(always)]
+    fn roughness(&self) -> Lanes {
+        let mut most: Lanes = Lanes::ZERO;
+        for masses in self.masses.chunks_exact(self.nodes.len()) {
+            let mut shares: [Lanes; 2] = [Lanes::ZERO; 2];
+            for (mass, highest) in masses.iter().zip(&self.highest) {
+                shares[0].add_times(highest[0], &mass.widened());
+                shares[1].add_times(highest[1], &mass.widened());
+            }
+            let own = Lanes::dot(&shares, &shares);
+            most = Lanes::from_fn(|lane| own.0[lane].max(most.0[lane]));
+        }
+        most.sqrt()
     }
 
     /// Fills the buffers. The second result is one, or NaN in a lane whose rows are out of range.
@@ -148,12 +174,17 @@ impl Grid {
     ) -> (Quadratic, Lanes) {
         let (p, rows, rule) = (pack.p, pack.responses.len(), hermite::rule(order));
         if self.nodes.len() != order {
+            self.highest = hermite::highest(order);
+            self.by_pair.resize(order * order, Floats::ZERO);
+            self.by_node.resize(order, Floats::ZERO);
             self.nodes = rule.nodes.iter().map(|&node| Floats::splat(node as f32)).collect();
             let log_weight = |(node, weight): (&f64, &f64)| {
                 Floats::splat((weight.ln() + 0.5 * node * node) as f32)
             };
             self.log_weights = rule.nodes.iter().zip(&rule.weights).map(log_weight).collect();
         }
+        self.masses.clear();
+        self.masses.resize(p * order, Floats::ZERO);
         self.factors.resize(p * order * rows, Floats::ZERO);
         for buffer in [&mut self.scales, &mut self.complements, &mut self.in_plane] {
             buffer.resize(rows, Floats::ZERO);
@@ -193,7 +224,7 @@ impl Grid {
                 for (index, nodes) in self.nodes.chunks_exact(tile).enumerate() {
                     let start = (axis * order + index * tile) * rows + row * stride;
                     for (place, &node) in nodes.iter().enumerate() {
-                        self.factors[start + place * step] = (loading * node).exp::<8>();
+                        self.factors[start + place * step] = (loading * node).exp::<6>();
                     }
                 }
             }
@@ -213,6 +244,21 @@ impl Grid {
                 quadratic.products[i][j] =
                     Floats::narrowed(entry * Lanes::splat(if i == j { -0.5 } else { -1.0 }));
             }
+        }
+        if pack.family.kind() == Kind::Logit {
+            let [bend, cross, ..] = quadratic.products[0];
+            for (by_pair, &across) in self.by_pair.chunks_exact_mut(order).zip(&self.nodes) {
+                for ((factor, &z), &log_weight) in
+                    by_pair.iter_mut().zip(&self.nodes).zip(&self.log_weights)
+                {
+                    *factor = bend.mul_add(z, cross * across).mul_add(z, log_weight).exp_or_zero();
+                }
+            }
+            let reach =
+                Lanes::dot(&falls[..p], &falls).sqrt() * Lanes::splat(2.0 * rule.nodes[order - 1]);
+            validity = Lanes::from_fn(|lane| {
+                select(reach.0[lane] < LONGEST_MOVE, validity.0[lane], f64::NAN)
+            });
         }
         (quadratic, validity)
     }
@@ -266,10 +312,17 @@ impl Grid {
                             .for_each(|(scale, &factor)| *scale = *scale * factor);
                     }
 
+                    if IS_LOGIT {
+                        for (factor, &z) in self.by_node.iter_mut().zip(&self.nodes) {
+                            *factor = (linear[0] * z).exp_or_zero();
+                        }
+                    }
+
                     // Sums of the powers of z on the first axis and on the second, and of their product.
                     let (mut along, mut across, mut cross) =
                         ([Floats::ZERO; 3], [Floats::ZERO; 5], Floats::ZERO);
-                    for (index, &node) in self.nodes.iter().enumerate() {
+                    for index in 0..order {
+                        let node = self.nodes[index];
                         if node.0[0] * node.0[0] > room {
                             continue;
                         }
@@ -285,10 +338,16 @@ impl Grid {
                             shifted(line, units[0][1].mul_add(node, shifts[0]), units[0][0]);
                         sums.higher[0][0] += third;
                         sums.higher[0][1] += fourth;
+                        self.masses[order + index] += line[0];
                         along[1] += line[1];
                         along[2] += line[2];
                         cross = line[1].mul_add(node, cross);
                         add_powers(&mut across, line[0], node);
+                    }
+                    for (masses, &index) in
+                        self.masses.chunks_exact_mut(order).zip(&indices).skip(2)
+                    {
+                        masses[index] += across[0];
                     }
                     sums.add_plane(p, &z, &shifts, along, across);
                     sums.seconds[0][1] += cross;
@@ -305,13 +364,13 @@ impl Grid {
     /// density has these coefficients beside the rows' exponentials.
     #[inline(always)]
     fn line<const IS_LOGIT: bool, const TILE: usize>(
-        &self,
+        &mut self,
         index: usize,
         [constant, slope, bend]: [Floats; 3],
     ) -> [Floats; 5] {
         let (order, rows) = (self.nodes.len(), self.scales.len());
         let across = &self.factors[(order + index) * rows..][..rows];
-        let mut sums = [Floats::ZERO; 5];
+        let (mut sums, of_line) = ([Floats::ZERO; 5], constant.exp_or_zero());
         let tiles =
             self.nodes.as_chunks::<TILE>().0.iter().zip(self.log_weights.as_chunks::<TILE>().0);
         for (tile, (nodes, log_weights)) in tiles.enumerate() {
@@ -329,17 +388,20 @@ impl Grid {
                     };
                 }
             }
+            let by_pair = &self.by_pair[index * order + tile * TILE..][..TILE];
+            let (by_node, masses) =
+                (&self.by_node[tile * TILE..][..TILE], &mut self.masses[tile * TILE..][..TILE]);
             for node in 0..TILE {
                 let z = nodes[node];
-                let mut log = bend.mul_add(z, slope).mul_add(z, constant + log_weights[node]);
-                if !IS_LOGIT {
-                    log = log - totals[node];
-                }
-                let mut weight = log.exp::<5>().if_above(log, -80.0);
-                if IS_LOGIT {
+                let weight = if IS_LOGIT {
                     // A product that underflows did so on its way, far out where nothing counts.
-                    weight = (weight / totals[node]).if_above(totals[node], 1e-30);
-                }
+                    (of_line * by_pair[node] * by_node[node] / totals[node])
+                        .if_above(totals[node], 1e-30)
+                } else {
+                    (bend.mul_add(z, slope).mul_add(z, constant + log_weights[node]) - totals[node])
+                        .exp_or_zero()
+                };
+                masses[node] += weight;
                 add_powers(&mut sums, weight, z);
             }
         }
