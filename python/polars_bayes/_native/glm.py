@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import copy
 from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple, TypeAlias
+from typing import NamedTuple, TypeAlias
 
 import polars as pl
 
@@ -93,8 +93,8 @@ class GlmModel(Model):
     def pearson_dispersions(self) -> pl.Series:
         return self._glm.pearson_dispersions()
 
-    def mode(self) -> dict[str, Any]:
-        """The first group's `coefficients` there, and the row-major inverse of its curvature."""
+    def mode(self) -> tuple[list[float], list[float]] | None:
+        """The first group's mode and the row-major inverse of its curvature, if they are found."""
         return self._glm.mode()
 
     def predict_link(self, rows: NewRows, level: float) -> Table:

@@ -13,6 +13,11 @@ from polars_bayes.formula import quoted
 from polars_bayes.formula.syntax import parse
 from polars_bayes.results.solution import Solution
 
+NOT_CONVERGED = (
+    "the posterior could not be integrated to the stated accuracy; use a narrower prior or fewer "
+    "terms, and check the columns for values that are far out of scale"
+)
+
 
 def require_suited_options(family: Family, options: Options) -> None:
     if options.trials is not None and family.name != "binomial":
@@ -65,10 +70,7 @@ def require_posterior(solution: Solution, null_columns: frozenset[str]) -> None:
         culprits = _inputs_of_column(solution.specification, index)
         raise ValueError(f"{' or '.join(culprits)} holds NaN or infinity")
     if status == "not converged":
-        raise ValueError(
-            "the posterior could not be integrated to the stated accuracy; use a narrower prior "
-            "or fewer terms, and check the columns for values that are far out of scale"
-        )
+        raise ValueError(NOT_CONVERGED)
 
 
 def _inputs_of_column(specification: Specification, index: int) -> list[str]:
