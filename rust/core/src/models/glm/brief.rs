@@ -230,7 +230,12 @@ impl Problem<'_> {
         start: &Start,
         judge: impl Fn(&Cloud) -> (T, f64),
     ) -> Option<(Points, T)> {
-        let (coordinates, guess) = self.coordinates(start)?;
+        let (mut coordinates, guess) = self.coordinates(start)?;
+        if let Start::Known(known, expansion) = start
+            && let Some(folded) = self.folded(&expansion.mode.ellipsoid, *known)
+        {
+            coordinates = Coordinates::Folded(*known, folded.into());
+        }
         let (cloud, answer) =
             Cloud::settled(&Density { problem: self, coordinates: &coordinates }, guess, judge)?;
         Some((Points { coordinates, cloud }, answer))

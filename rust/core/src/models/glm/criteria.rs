@@ -1,7 +1,7 @@
 //! How well the model fits a group: DIC, evidence and Pearson's dispersion.
 
 use super::brief::Series;
-use super::density::Density;
+use super::density::{Coordinates, Density};
 use super::family::{Conditional, Dispersion, Dispersions};
 use super::profile::Tally;
 use super::rows::BLOCK;
@@ -9,7 +9,7 @@ use super::{GlmModel, Inquiry, Problem};
 use crate::Result;
 use crate::columns::{Nullable, OutputColumn, Table};
 use crate::posterior::Criteria;
-use crate::posterior::integration::{Batch, Cloud, Moments, POINTS, limits};
+use crate::posterior::integration::{Batch, Cloud, LogDensity, Moments, POINTS, limits};
 use crate::runtime::parallel;
 
 impl Problem<'_> {
@@ -82,9 +82,24 @@ impl Inquiry<'_> {
         };
         let mean = match self.series() {
             Some(series) => Some(problem.mean_log_likelihood(series, &tally)),
-            None => self
-                .on_grids(of_cloud, |a, b| (a - b).abs() / limits::LOG_EVIDENCE)
-                .or_else(|| Some(of_cloud(&self.points(0)?.cloud))),
+            None => {
+                self.on_grids(of_cloud, |a, b| (a - b).abs() / limits::LOG_EVIDENCE).or_else(|| {
+                    let points = self.points(0)?;
+                    let Coordinates::Folded(..) = points.coordinates else {
+                        return Some(of_cloud(&points.cloud));
+                    };
+                    // The folded rows are in the density, so its rise from the means is the likelihood's.
+                    let density = Density { problem: &problem, coordinates: &points.coordinates };
+                    let at = |points: &[Batch]| {
+                        density.evaluate(points, None) - problem.prior_at(points, None)
+                    };
+                    let values = points.cloud.map(density.cost(), at)?;
+                    Some(
+                        at_means + Moments::of(&values, points.cloud.weights()).mean
+                            - at(&means).0[0],
+                    )
+                })
+            }
         };
         let divisor =
             problem.dispersion.filter(|_| !problem.family.kind().has_dispersion()).unwrap_or(1.0);

@@ -1,7 +1,10 @@
 //! A group's posterior as a log density, in coordinates in which it is nearly an ellipsoid.
 
+use std::sync::Arc;
+
 use super::Problem;
 use super::family::{Dispersion, Dispersions};
+use super::folding::Folded;
 use super::prior::log_dispersion_prior;
 use super::profile::{Profile, Tally};
 use super::rows::Group;
@@ -37,6 +40,17 @@ impl Problem<'_> {
         dispersions: &Dispersions,
         gradient: Option<&mut [Batch]>,
     ) -> Batch {
+        self.sums_at(points, dispersions, true, gradient)
+    }
+
+    /// The same, but the sum is left at zero unless it `has_value`.
+    fn sums_at(
+        &self,
+        points: &[Batch],
+        dispersions: &Dispersions,
+        has_value: bool,
+        gradient: Option<&mut [Batch]>,
+    ) -> Batch {
         let width = if gradient.is_some() { self.rows.terms() } else { 0 };
         let of_part = |part: Group| {
             let (mut total, mut slopes) = (Batch::ZERO, vec![Batch::ZERO; width]);
@@ -47,7 +61,9 @@ impl Problem<'_> {
                     for tile in part.pieces(TILE) {
                         let etas = &mut etas[..tile.len()];
                         tile.predictors_at(points, etas);
-                        total += self.family.total(tile.responses(), etas, dispersions);
+                        if has_value {
+                            total += self.family.total(tile.responses(), etas, dispersions);
+                        }
                         if width > 0 {
                             self.family.to_slopes(tile.responses(), etas, dispersions);
                             tile.add_transposed_product_at(etas, &mut slopes);
@@ -70,19 +86,24 @@ impl Problem<'_> {
         total
     }
 
-    /// The same, with the log of the prior added, and `gradient` overwritten.
+    /// The log of the prior, whose gradient overwrites `gradient`.
+    pub fn prior_at(&self, points: &[Batch], mut gradient: Option<&mut [Batch]>) -> Batch {
+        gradient.iter_mut().for_each(|own| own.fill(Batch::ZERO));
+        simd::dispatch(
+            #[inline(always)]
+            || self.prior.evaluate_at(points, gradient),
+        )
+    }
+
+    /// That plus the rows' kernels.
     fn posterior_at(
         &self,
         points: &[Batch],
         dispersions: &Dispersions,
         mut gradient: Option<&mut [Batch]>,
     ) -> Batch {
-        gradient.iter_mut().for_each(|own| own.fill(Batch::ZERO));
-        let prior = simd::dispatch(
-            #[inline(always)]
-            || self.prior.evaluate_at(points, gradient.as_deref_mut()),
-        );
-        prior + self.kernels_at(points, dispersions, gradient)
+        self.prior_at(points, gradient.as_deref_mut())
+            + self.kernels_at(points, dispersions, gradient)
     }
 }
 
@@ -91,6 +112,8 @@ impl Problem<'_> {
 pub enum Coordinates {
     /// The coefficients themselves, at a known dispersion.
     Plain(Dispersion),
+    /// The same, with most rows folded into the prior.
+    Folded(Dispersion, Arc<Folded>),
     /// Those of an unknown dispersion.
     Warped(Box<Warp>),
 }
@@ -100,6 +123,7 @@ impl Coordinates {
     pub fn floats(&self) -> usize {
         match self {
             Self::Plain(_) => 0,
+            Self::Folded(_, folded) => folded.rows.columns().iter().map(Vec::len).sum(),
             Self::Warped(warp) => {
                 warp.ellipsoids.iter().map(|own| (own.centre.len() + 2).pow(2)).sum()
             }
@@ -255,6 +279,18 @@ pub struct Density<'a> {
     pub coordinates: &'a Coordinates,
 }
 
+impl Density<'_> {
+    /// The problem whose rows are evaluated.
+    fn evaluated(&self) -> Problem<'_> {
+        match self.coordinates {
+            Coordinates::Folded(_, folded) => {
+                Problem { rows: folded.rows.all(), prior: &folded.prior, ..*self.problem }
+            }
+            _ => *self.problem,
+        }
+    }
+}
+
 impl LogDensity for Density<'_> {
     fn dimensions(&self) -> usize {
         self.problem.rows.terms() + usize::from(matches!(self.coordinates, Coordinates::Warped(_)))
@@ -262,19 +298,23 @@ impl LogDensity for Density<'_> {
 
     fn cost(&self) -> usize {
         let warp = match self.coordinates {
-            Coordinates::Plain(_) => 0,
+            Coordinates::Plain(_) | Coordinates::Folded(..) => 0,
             Coordinates::Warped(warp) => {
                 3000 + 40 * self.dimensions().pow(2) + 60 * warp.tally.len()
             }
         };
-        self.problem.batch_cost() + warp
+        self.evaluated().batch_cost() + warp
     }
 
     fn evaluate(&self, points: &[Batch], mut gradient: Option<&mut [Batch]>) -> Batch {
         const NUDGE: f64 = 1e-4;
         let warp = match self.coordinates {
-            Coordinates::Plain(known) => {
-                return self.problem.posterior_at(points, &Dispersions::splat(*known), gradient);
+            Coordinates::Plain(known) | Coordinates::Folded(known, _) => {
+                return self.evaluated().posterior_at(
+                    points,
+                    &Dispersions::splat(*known),
+                    gradient,
+                );
             }
             Coordinates::Warped(warp) => warp,
         };
@@ -287,9 +327,19 @@ impl LogDensity for Density<'_> {
         value
     }
 
+    fn differentiate(&self, points: &[Batch], gradient: &mut [Batch]) {
+        let (Coordinates::Plain(known) | Coordinates::Folded(known, _)) = self.coordinates else {
+            self.evaluate(points, Some(gradient));
+            return;
+        };
+        let problem = self.evaluated();
+        problem.prior_at(points, Some(gradient));
+        problem.sums_at(points, &Dispersions::splat(*known), false, Some(gradient));
+    }
+
     fn report(&self, points: &mut [Batch]) -> Batch {
         match self.coordinates {
-            Coordinates::Plain(_) => Batch::ZERO,
+            Coordinates::Plain(_) | Coordinates::Folded(..) => Batch::ZERO,
             Coordinates::Warped(warp) => Batch::ZERO - warp.apply(points).1,
         }
     }

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use super::Problem;
 use super::brief::{Brief, Method, Points, Series, noise_of};
-use super::density::Density;
+use super::density::{Coordinates, Density};
 use super::grid::Ladder;
 use super::memory::{Drawer, Slot, TIERS};
 use super::shape::Shape;
@@ -177,8 +177,11 @@ impl<'a> Inquiry<'a> {
     pub fn drawer(&mut self) -> Option<Arc<Drawer>> {
         let (slot, problem) = (self.slot, self.problem);
         slot.drawer(|| {
-            if let Method::Points(_) = self.brief.method {
-                let points = self.points(0)?;
+            // Draws are of the posterior itself, so they make no use of folded rows.
+            if let Method::Points(_) = self.brief.method
+                && let Some(points) = self.points(0)
+                && !matches!(points.coordinates, Coordinates::Folded(..))
+            {
                 let coordinates = points.coordinates.clone();
                 let sampler = Sampler::of(
                     &points.cloud,

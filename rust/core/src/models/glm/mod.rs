@@ -11,6 +11,7 @@ mod criteria;
 mod density;
 mod expansion;
 pub mod family;
+mod folding;
 mod gram;
 mod grid;
 mod inquiry;

@@ -1,9 +1,9 @@
 //! The mode of the coefficients at a given dispersion, by Newton's method, and Laplace's Normal there.
 
-use super::Problem;
 use super::family::{Derivatives, Dispersion};
 use super::gram::Gram;
 use super::rows::{BLOCK, Group};
+use super::{Prior, Problem};
 use crate::numeric::elementary::LN_ROOT_TAU;
 use crate::numeric::{Upper, add_scaled, dot, squares, sum_in_lanes};
 use crate::posterior::integration::Ellipsoid;
@@ -64,6 +64,21 @@ impl Problem<'_> {
         from_start
             .or_else(from_rows)
             .or_else(|| self.climb(vec![0.0; self.rows.terms()], dispersion))
+    }
+
+    /// The prior times the rows' quadratics at `beta`, with `pull` added to their gradient. It is a
+    /// Normal density, but for its height.
+    pub fn quadratic(&self, beta: &[f64], pull: &[f64], dispersion: Dispersion) -> Option<Prior> {
+        let mut sums = self.sums(Origin::Coefficients(beta), dispersion)?;
+        let value = sums.value + self.prior.evaluate(beta, &mut sums.gradient);
+        add_scaled(&mut sums.gradient, 1.0, pull);
+        let (decrement, mut step) =
+            self.newton_step(sums, Origin::Coefficients(beta), dispersion)?;
+        add_scaled(&mut step.centre, 1.0, beta);
+        Some(Prior {
+            log_peak: value + 0.5 * decrement,
+            ..Prior::new(step.centre.into(), step.root.inverse())
+        })
     }
 
     fn climb(&self, mut beta: Vec<f64>, dispersion: Dispersion) -> Option<Mode> {

@@ -26,7 +26,8 @@ pub struct Prior {
 }
 
 impl Prior {
-    fn new(mean: Vec<f64>, root: Upper) -> Self {
+    /// From the mean and R.
+    pub fn new(mean: Vec<f64>, root: Upper) -> Self {
         let log_peak = root.log_determinant() - mean.len() as f64 * LN_ROOT_TAU;
         Self { mean, precision: root.gram(), root, log_peak }
     }

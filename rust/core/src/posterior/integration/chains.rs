@@ -42,17 +42,22 @@ pub(super) struct State {
 impl Target<'_> {
     pub(super) fn state_at(self, position: Vec<Batch>) -> State {
         let mut state = State { gradient: position.clone(), position, value: Batch::ZERO };
-        self.evaluate(&mut state, &mut Vec::new());
+        self.evaluate(&mut state, true, &mut Vec::new());
         state
     }
 
-    fn evaluate(self, state: &mut State, placed: &mut Vec<Batch>) {
+    /// Brings the gradient up to date, and the value too if it `has_value`.
+    fn evaluate(self, state: &mut State, has_value: bool, placed: &mut Vec<Batch>) {
         simd::dispatch(
             #[inline(always)]
             || {
                 placed.clone_from(&state.position);
                 self.metric.place(placed);
-                state.value = self.density.evaluate(placed, Some(&mut state.gradient));
+                if has_value {
+                    state.value = self.density.evaluate(placed, Some(&mut state.gradient));
+                } else {
+                    self.density.differentiate(placed, &mut state.gradient);
+                }
                 self.metric.root.apply_transposed_lanes(&mut state.gradient);
             },
         );
@@ -89,12 +94,12 @@ impl Target<'_> {
             #[inline(always)]
             || {
                 let (before, halves) = (self.energy(state, &momentum), times * Batch::splat(0.5));
-                for _ in 0..steps(step) {
+                for left in (0..steps(step)).rev() {
                     self.push(&moved, &mut momentum, halves);
                     for (position, momentum) in moved.position.iter_mut().zip(&momentum) {
                         position.add_product(&times, momentum);
                     }
-                    self.evaluate(&mut moved, &mut placed);
+                    self.evaluate(&mut moved, left == 0, &mut placed);
                     self.push(&moved, &mut momentum, halves);
                     if cancel::is_requested() {
                         break;

@@ -63,6 +63,11 @@ pub trait LogDensity: Sync {
     /// an inexact one costs time but no accuracy.
     fn evaluate(&self, points: &[Batch], gradient: Option<&mut [Batch]>) -> Batch;
 
+    /// The gradient alone, for a density that finds it cheaper without the value.
+    fn differentiate(&self, points: &[Batch], gradient: &mut [Batch]) {
+        self.evaluate(points, Some(gradient));
+    }
+
     /// Turns `points` into the parameters that are of interest, if those are other coordinates.
     ///
     /// A density may dwell on a tail that rules some answer. It then gives the log of the weight

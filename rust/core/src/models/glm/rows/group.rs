@@ -274,22 +274,16 @@ impl<'a> Group<'a> {
         }
     }
 
+    /// Some of its rows as one group. They are given by their `places` among all the kept rows.
+    pub fn copy_of(self, places: &[usize]) -> Kept {
+        self.kept.picked(places, vec![0, places.len()])
+    }
+
     /// A copy as one group, with `count` more observations of `extra`, which is a single row of the
     /// same design, given this response. A negative count takes them away from the equal rows, and
     /// gives `None` if there is none.
     pub fn with_row(self, extra: Self, y: f64, trials: f64, count: f64) -> Option<Kept> {
-        let copy = |rows: Self| {
-            let own = |column: &Vec<f64>| column[rows.start..rows.end].to_vec();
-            let Kept { layout, entries, columns, is_finite, .. } = rows.kept;
-            let columns = columns.filled(columns.iter().map(own).collect());
-            Kept {
-                layout: *layout,
-                entries: entries.clone(),
-                columns,
-                bounds: vec![0, rows.len()],
-                is_finite: *is_finite,
-            }
-        };
+        let copy = |rows: Self| rows.copy_of(&(rows.start..rows.end).collect::<Vec<_>>());
         let (mut kept, mut row) = (copy(self), copy(extra));
         row.columns.response = Some(vec![y]);
         row.columns.trials = Some(vec![trials]);

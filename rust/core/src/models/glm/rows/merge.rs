@@ -103,16 +103,19 @@ impl Kept {
 
     /// These `rows`, which are in order, in their groups.
     pub(super) fn taken(&self, rows: &[usize]) -> Self {
+        let bound = |&bound: &usize| rows.partition_point(|&row| row < bound);
+        self.picked(rows, self.bounds.iter().map(bound).collect())
+    }
+
+    /// These `rows`, in groups with these `bounds`.
+    pub(super) fn picked(&self, rows: &[usize], bounds: Vec<usize>) -> Self {
         let take = |column: &Vec<f64>| rows.iter().map(|&row| column[row]).collect();
+        let columns = self.columns.filled(self.columns.iter().map(take).collect());
         Self {
             layout: self.layout,
             entries: self.entries.clone(),
-            columns: self.columns.filled(self.columns.iter().map(take).collect()),
-            bounds: self
-                .bounds
-                .iter()
-                .map(|&bound| rows.partition_point(|&row| row < bound))
-                .collect(),
+            columns,
+            bounds,
             is_finite: self.is_finite,
         }
     }
