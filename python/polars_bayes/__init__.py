@@ -1,4 +1,4 @@
-"""Exact Bayesian posteriors for a million groups at the cost of a `group_by`."""
+"""Bayesian posteriors for a million groups at the cost of a `group_by`."""
 
 from polars_bayes._native import __version__
 from polars_bayes.compat.bayesrules import (

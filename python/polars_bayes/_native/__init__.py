@@ -3,7 +3,6 @@
 from pathlib import Path
 
 from polars_bayes import _core
-from polars_bayes._native.decisions import compare
 from polars_bayes._native.keys import Numbering, distinct_keys, number_keys
 from polars_bayes._native.linear import (
     LinearModel,
@@ -28,7 +27,6 @@ __all__ = [
     "Stats",
     "StatsParts",
     "Table",
-    "compare",
     "distinct_keys",
     "g_prior",
     "learn_normal",
