@@ -168,3 +168,22 @@ for key in (pl.col("g"), pl.col("g") % 9, pl.col("g").hash(), pl.col("g").sort()
         monkeypatch.setenv("POLARS_MAX_THREADS", threads)
         outputs.add(subprocess.check_output([sys.executable, "-c", script]))
     assert len(outputs) == 1
+
+
+def test_the_mean_of_lmb_survives_a_wild_first_row():
+    frame = rows(600_000, 2, null_share=0).select("g", "y")
+    frame[0, "y"] = 1e13
+    for data in (frame, frame.sort("g", maintain_order=True)):
+        expected = by_polars(data, "y").unnest("y").select("mean", "sd")
+        assert_same(pb.lmb("y ~ 1", data, by="g").summary().select("mean", "sd"), expected)
+        assert_same(pb.posterior_by(data, "y", by="g").unnest("y").select("mean", "sd"), expected)
+
+
+@pytest.mark.parametrize("is_sorted", [False, True])
+def test_the_mean_of_lmb_is_that_of_its_general_kernel(is_sorted):
+    frame = rows(60_000, 9000).select("g", "y", zero=0)
+    frame[[5, 50, 500], "y"] = [np.nan, np.inf, 1e200]
+    frame = frame.sort("g") if is_sorted else frame
+    lean, general = (pb.lmb("y ~ 1", frame, by="g", offset=own) for own in (None, "zero"))
+    assert_same(lean.status(), general.status())
+    assert_same(lean.summary(), general.summary())

@@ -47,6 +47,9 @@ impl Domain {
 
     /// Refuses the first of `values` that lies outside, calling them `name`.
     pub fn check(self, name: &str, values: &[f64]) -> Result<()> {
+        if self == Self::Real {
+            return Ok(());
+        }
         simd::dispatch(
             #[inline(always)]
             || self.check_each(name, values),

@@ -1,38 +1,36 @@
 //! A hash table of words in which nearly every one is found at the first look, with no branch.
 
 use super::word::Word;
+use crate::runtime::simd::mask;
 
 /// The words in a bucket, which then fills one cache line, or two if they are wide.
 const SLOTS: usize = 4;
 
-/// A few words, each with a nonzero id. The words are split into their low and high parts so that
-/// all the slots are compared at once. Slots fill from the front, and overflow into the next
-/// bucket.
+/// A few words, each with a nonzero id. A word is kept as its [tag](Word::tag), so that all the
+/// slots are compared at once, and its high part. Slots fill from the front, and overflow into the
+/// next bucket.
 #[derive(Clone, Copy, Default)]
 #[repr(C, align(64))]
 pub struct Bucket<W: Word> {
-    low: [u64; SLOTS],
-    high: [W::High; SLOTS],
-    /// One more than the slots, which stays zero.
+    tags: [u64; SLOTS],
+    /// These have one more than the slots, which stays zero.
     ids: [u32; SLOTS + 1],
+    high: [W::High; SLOTS + 1],
 }
 
 impl<W: Word> Bucket<W> {
-    /// A bit for each slot that holds `word`. An empty one holds zero.
-    #[inline(always)]
-    fn matches(&self, word: W) -> u32 {
-        let (low, high) = word.split();
-        let mut bits = 0;
-        for slot in 0..SLOTS {
-            bits |= u32::from((self.low[slot] == low) & (self.high[slot] == high)) << slot;
-        }
-        bits
-    }
-
-    /// The id of `word`, or zero if it is not in this bucket.
+    /// The id of `word` if it is the first here with its tag, and otherwise zero.
     #[inline(always)]
     pub fn id_of(&self, word: W) -> u32 {
-        self.ids[(self.matches(word) | 1 << SLOTS).trailing_zeros() as usize]
+        let tag = word.tag();
+        let slot = (mask(&self.tags, |own| own == tag) | 1 << SLOTS).trailing_zeros() as usize;
+        if self.high[slot] == word.split().1 { self.ids[slot] } else { 0 }
+    }
+
+    /// The word in `slot`. Taking a tag twice gives the low part back.
+    #[inline(always)]
+    fn word(&self, slot: usize) -> W {
+        W::join(W::join(self.tags[slot], self.high[slot]).tag(), self.high[slot])
     }
 }
 
@@ -70,9 +68,11 @@ impl<W: Word> Buckets<W> {
         let mut index = self.home(word);
         loop {
             let bucket = &self.buckets[index];
-            let mut open = bucket.matches(word);
+            let mut open = 0u32;
             for slot in 0..SLOTS {
-                open |= u32::from(bucket.ids[slot] == 0) << slot;
+                let holds =
+                    (bucket.tags[slot] == word.tag()) & (bucket.high[slot] == word.split().1);
+                open |= u32::from(holds | (bucket.ids[slot] == 0)) << slot;
             }
             if open != 0 {
                 return (index, open.trailing_zeros() as usize % SLOTS);
@@ -97,7 +97,7 @@ impl<W: Word> Buckets<W> {
         }
         let (index, slot) = self.place_of(word);
         let bucket = &mut self.buckets[index];
-        (bucket.low[slot], bucket.high[slot]) = word.split();
+        (bucket.tags[slot], bucket.high[slot]) = (word.tag(), word.split().1);
         bucket.ids[slot] = id;
         self.count += 1;
     }
@@ -119,7 +119,7 @@ impl<W: Word> Buckets<W> {
         let mut count = 0;
         for bucket in &self.buckets {
             for (slot, id) in bucket.ids.into_iter().enumerate().take(SLOTS) {
-                pairs[count] = (W::join(bucket.low[slot], bucket.high[slot]), id);
+                pairs[count] = (bucket.word(slot), id);
                 count += usize::from(id != 0);
             }
         }
@@ -157,6 +157,11 @@ mod tests {
     fn words_survive_growth() {
         check(0..30_000u64);
         check((0..3000u128).map(|high| high << 64));
+    }
+
+    #[test]
+    fn wide_words_with_one_tag_stay_apart() {
+        check((0..9).map(|high| u128::join(u128::join(7, high).tag(), high)));
     }
 
     #[test]

@@ -110,14 +110,15 @@ impl<'a> KeyColumn<'a> {
     /// Writes the words of `rows`. The word of a long text means nothing.
     #[inline(always)]
     pub fn read_words<W: Word>(&self, rows: Range<usize>, out: &mut [W]) {
-        let integer_word = |value: i128| W::truncate((value + self.bias) as u128);
+        let least = W::truncate(-self.bias as u128);
+        let integer_word = |value: i128| W::truncate(value as u128).minus(least);
         for (chunk, own, positions) in self.column.pieces(rows.clone()) {
             let out = &mut out[positions];
             match_values!(&chunk.values,
                 values => convert_prefetching(&values[own], out, |value| integer_word(value.into())),
                 Values::F64(values) => convert_prefetching(&values[own], out, |value| float_word(value)),
                 Values::F32(values) => convert_prefetching(&values[own], out, |value| float_word(value.into())),
-                Values::Bits { bits, .. } => bits.expand(own, out, [0, 1].map(integer_word)),
+                Values::Bits { bits, .. } => bits.expand(own, out, [integer_word(0), integer_word(1)]),
                 Values::Strided { .. } => unreachable!("a matrix has no keys"),
                 Values::Text { views, .. } => convert_prefetching(&views[own], out, |view| W::truncate(short_text_word(view))),
             );
@@ -150,7 +151,9 @@ fn convert_prefetching<T: Copy, W>(values: &[T], out: &mut [W], word: impl Fn(T)
                 .step_by(STEP / size_of::<T>())
                 .for_each(|row| simd::prefetch_next_block(values, row));
         }
-        simd::convert(values, out, &word);
+        for (slot, &value) in out.iter_mut().zip(values) {
+            *slot = word(value);
+        }
     }
 }
 
@@ -175,14 +178,14 @@ fn float_word<W: Word>(value: f64) -> W {
 /// length plus one, which sets the empty text apart from null.
 #[inline(always)]
 fn short_text_word([length, a, b, c]: [u32; 4]) -> u128 {
-    let rest = u64::from_be_bytes(bytemuck::cast([b, c]));
-    u128::from(a.to_be()) << 72 | u128::from(rest) << 8 | u128::from(length.wrapping_add(1) as u8)
+    let (first, rest) = (u64::from(a.to_be()), u64::from_be(bytemuck::cast([b, c])));
+    u128::join(rest << 8 | (u64::from(length) + 1), first << 8 | rest >> 56)
 }
 
 /// The text of an Arrow view, which is inside the view if it is short and otherwise in a buffer.
 #[inline(always)]
 fn text_bytes<'a>(view: &'a [u32; 4], buffers: &[&'a [u8]]) -> &'a [u8] {
-    let [length, _, buffer, start] = view.map(|part| part as usize);
+    let (length, buffer, start) = (view[0] as usize, view[2] as usize, view[3] as usize);
     if length <= SHORT_TEXT_BYTES {
         return &bytemuck::bytes_of(view)[4..4 + length];
     }

@@ -76,32 +76,6 @@ fn arrange<W>(tables: &[TableContents<W>], members: &[Member], sorted: Sorted) -
 }
 
 impl Merged {
-    /// The groups between consecutive `bounds`, where each part has one range of them.
-    pub fn of_runs(bounds: &[usize], parts: impl Iterator<Item = Range<usize>>) -> Self {
-        let groups = bounds.len() - 1;
-        let mut members = Vec::with_capacity(groups + parts.size_hint().0);
-        let mut starts = Vec::with_capacity(bounds.len());
-        for (own, part) in parts.zip(0..) {
-            // The first group may have begun in the part before.
-            let begun = starts.len() - own.start;
-            starts.extend(members.len() + begun..members.len() + own.len());
-            members.extend((0..own.len() as u32).map(|group| Member { part, group }));
-        }
-        starts.push(members.len());
-        let first_rows = bounds[..groups].iter().map(|&row| row as u64).collect();
-        Self { members, bounds: starts, first_rows }
-    }
-
-    /// The number of distinct keys.
-    pub fn groups(&self) -> usize {
-        self.first_rows.len()
-    }
-
-    /// In how many parts a key is, on average.
-    pub fn members_per_group(&self) -> usize {
-        self.members.len() / self.groups().max(1)
-    }
-
     fn new<W>(tables: &[TableContents<W>], members: Vec<Member>, bounds: Vec<usize>) -> Self {
         let first_row = |run: &[usize]| {
             let Member { part, group } = members[run[0]];

@@ -17,6 +17,7 @@ mod rows;
 mod runs;
 mod sample;
 mod shard;
+mod shortcuts;
 mod stream_id;
 mod table;
 mod text;

@@ -16,7 +16,7 @@ pub struct Keys<'a> {
     /// The width of a whole key in bits, if a word can hold it.
     bits: Option<u32>,
     /// The column with the widest words.
-    widest: &'a Column<'a>,
+    pub widest: &'a Column<'a>,
 }
 
 impl<'a> Keys<'a> {
@@ -54,10 +54,13 @@ impl<'a> Keys<'a> {
     pub fn pack<W: Word>(&self, rows: Range<usize>, out: &mut [W], scratch: &mut [W]) {
         for (index, column) in self.columns.iter().enumerate() {
             column.read_words(rows.clone(), if index == 0 { &mut *out } else { &mut *scratch });
-            if index > 0 {
-                for (word, &next) in out.iter_mut().zip(&scratch[..rows.len()]) {
-                    *word = *word << column.bits | next;
-                }
+            // A shift that is known to pass the middle of a wide word, or not to, is much cheaper.
+            let pairs = out.iter_mut().zip(&scratch[..rows.len()]);
+            let bits = column.bits % u64::BITS;
+            if index > 0 && column.bits < u64::BITS {
+                pairs.for_each(|(word, &next)| *word = *word << bits | next);
+            } else if index > 0 {
+                pairs.for_each(|(word, &next)| *word = *word << (u64::BITS + bits) | next);
             }
         }
     }

@@ -12,6 +12,9 @@ pub const MIN_SAMPLED_ROWS: usize = 1 << 14;
 /// The most rows in a sample.
 const MAX_SIZE: usize = 4096;
 
+/// The rows that are enough if they hold each key several times.
+const FIRST_SIZE: usize = 1024;
+
 /// The sorted words of some scattered rows.
 pub struct KeySample<W>(Vec<W>);
 
@@ -23,7 +26,13 @@ impl<W: Word> KeySample<W> {
             let fraction = (draw as u64).hash().hash();
             ((u128::from(fraction) * rows as u128) >> 64) as usize
         };
-        Self::sorted(keys.words_at((0..size).map(scattered)))
+        let first = size.min(FIRST_SIZE);
+        let mut sample = Self::sorted(keys.words_at((0..first).map(scattered)));
+        if size > first && sample.groups() > first / 4 {
+            sample.0.extend(keys.words_at::<W>((first..size).map(scattered)));
+            sample.0.sort_unstable();
+        }
+        sample
     }
 
     /// A sample of evenly spaced rows among the first `rows`.

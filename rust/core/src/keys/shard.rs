@@ -15,9 +15,8 @@ impl<W: Word> Shard<W> {
     /// A test for membership that takes one comparison: words below `from` wrap around.
     #[inline(always)]
     pub fn membership(self) -> impl Fn(W) -> bool + Copy {
-        let above_from = move |word: u128| W::truncate(word.wrapping_sub(self.from.into()));
-        let last = above_from(self.until.map_or(0, Into::into).wrapping_sub(1));
-        move |word| above_from(word.into()) <= last
+        let last = self.until.unwrap_or_default().minus(W::truncate(1)).minus(self.from);
+        move |word| word.minus(self.from) <= last
     }
 
     /// Whether every word is in the shard.

@@ -8,10 +8,11 @@ use super::buckets::Buckets;
 use super::routes::{LONG_RUN, Routes};
 use super::rows::{KeyBlock, Keys};
 use super::shard::Shard;
+use super::shortcuts::Shortcuts;
 use super::values::KeyValues;
 use super::word::Word;
 use crate::columns::Ahead;
-use crate::runtime::simd::{self, BLOCK_ROWS, LOOKAHEAD, convert, prefetch_whole};
+use crate::runtime::simd::{self, BLOCK_ROWS, LOOKAHEAD, prefetch_whole};
 
 /// The distinct keys among some rows, each with an id.
 pub struct KeyTable<'a, W: Word> {
@@ -23,8 +24,12 @@ pub struct KeyTable<'a, W: Word> {
     /// For each word from `base` on, its id plus one, or zero if it has none. The last place stays
     /// zero, and stands for every word outside the window.
     window: Vec<u32>,
+    /// Present if the id of a word in the window is its place there.
+    occupied: Option<Occupied>,
     /// The id plus one of each word outside the window.
     buckets: Buckets<W>,
+    /// Most of the same, while they are few and there is no window.
+    shortcuts: Option<Shortcuts<W>>,
     first_rows: Vec<u64>,
     /// The key of each id, unless words are exact. A key whose hash is taken by another is filed
     /// under the next free word.
@@ -41,6 +46,14 @@ pub struct TableContents<'a, W> {
     pub values: Option<KeyValues<'a>>,
     /// The first row of each id.
     pub first_rows: Vec<u64>,
+}
+
+/// The places of a window that hold a key.
+#[derive(Clone, Copy)]
+struct Occupied {
+    count: usize,
+    first: usize,
+    last: usize,
 }
 
 /// The result of looking for one key.
@@ -61,11 +74,24 @@ impl<'a, W: Word> KeyTable<'a, W> {
             expected,
             base: window.start,
             window: vec![0; size + 1],
+            occupied: None,
             buckets: Buckets::new(if size > 0 { 0 } else { expected }),
+            shortcuts: Shortcuts::new(if size > 0 { 0 } else { expected }),
             first_rows: Vec::with_capacity(expected),
             values: (!keys.is_exact()).then(|| KeyValues::new(keys)),
             block: None,
         }
+    }
+
+    /// The same table, whose ids are the places in its window if keys are likely to fill most of
+    /// those. Some ids may then have no key; but once there is no gap, no key need be looked up.
+    pub fn numbering_by_place(mut self) -> Self {
+        let places = self.window.len() - 1;
+        if self.values.is_none() && (1..=2 * self.expected + 64).contains(&places) {
+            self.occupied = Some(Occupied { count: 0, first: places, last: 0 });
+            self.first_rows.resize(places, 0);
+        }
+        self
     }
 
     /// The first row of each id so far.
@@ -175,7 +201,7 @@ impl<'a, W: Word> KeyTable<'a, W> {
         block: &KeyBlock<'a, W>,
         position: impl Fn(usize) -> usize + Copy,
     ) {
-        if self.probe_once(words, ids, block, position) {
+        if self.place_all(words, ids) || self.probe_once(words, ids, block, position) {
             return;
         }
         let mut missed = [0; BLOCK_ROWS];
@@ -183,6 +209,26 @@ impl<'a, W: Word> KeyTable<'a, W> {
         for index in missed[..count].iter().map(|&index| usize::from(index)) {
             ids[index] = self.find_or_add(block, position(index));
         }
+    }
+
+    /// Writes the place of each word, and gives true if all lie in a stretch of known keys whose ids
+    /// are their places.
+    #[inline(always)]
+    fn place_all(&self, words: &[W], ids: &mut [u32]) -> bool {
+        let Some(Occupied { count, first, last }) = self.occupied else { return false };
+        if count == 0 || count != last + 1 - first {
+            return false;
+        }
+        let (least, span) =
+            (W::truncate(self.base + first as u128), W::truncate((last - first) as u128));
+        let mut high_bits = W::default();
+        for (id, &word) in ids.iter_mut().zip(words) {
+            let offset = word.minus(least);
+            // One of these two has high bits set if the word lies outside.
+            high_bits = high_bits | offset | span.minus(offset);
+            *id = (offset.split().0 as u32).wrapping_add(first as u32);
+        }
+        high_bits.into() >> u32::BITS == 0
     }
 
     /// Looks for each word in one place only, which finds nearly all that are known. With no
@@ -201,6 +247,17 @@ impl<'a, W: Word> KeyTable<'a, W> {
             let (base, last) = (self.base, self.window.len() - 1);
             let place = |word| window_offset(base, last, word);
             look_up(&self.window, words, ids, ahead, place, |&id_plus_one, _| id_plus_one)
+        } else if let Some(shortcuts) = &self.shortcuts {
+            // They find their own places, so the loop is given a table of one.
+            look_up(
+                &[()],
+                words,
+                ids,
+                ahead,
+                |_| 0,
+                #[inline(always)]
+                |(), word| shortcuts.get_or_else(word, || self.buckets.get(word)),
+            )
         } else {
             let place = |word| self.buckets.home(word);
             look_up(
@@ -255,11 +312,24 @@ impl<'a, W: Word> KeyTable<'a, W> {
             Lookup::Found(id) => return id,
             Lookup::Vacant(free) => free,
         };
-        self.first_rows.push((block.start + position) as u64);
+        let row = (block.start + position) as u64;
+        if let (Some(place), Some(occupied)) = (self.in_window(word), &mut self.occupied) {
+            let Occupied { count, first, last } = *occupied;
+            *occupied =
+                Occupied { count: count + 1, first: first.min(place), last: last.max(place) };
+            self.first_rows[place] = row;
+            self.window[place] = place as u32 + 1;
+            return place as u32;
+        }
+        self.first_rows.push(row);
         let id_plus_one = self.first_rows.len() as u32;
         match self.in_window(word) {
             Some(offset) => self.window[offset] = id_plus_one,
-            None => self.buckets.add(word, id_plus_one),
+            None => {
+                self.buckets.add(word, id_plus_one);
+                self.shortcuts =
+                    self.shortcuts.take().and_then(|own| own.offered(word, id_plus_one));
+            }
         }
         if let Some(values) = &mut self.values {
             values.extend(&block.values, position..position + 1);
@@ -288,7 +358,7 @@ impl<'a, W: Word> KeyTable<'a, W> {
 /// The place of `word` in a window that starts at `base`, or `last` if it lies outside.
 #[inline(always)]
 fn window_offset<W: Word>(base: u128, last: usize, word: W) -> usize {
-    let offset = W::truncate(word.into().wrapping_sub(base));
+    let offset = word.minus(W::truncate(base));
     offset.min(W::truncate(last as u128)).into() as usize
 }
 
@@ -325,15 +395,24 @@ fn look_up<T, W: Word>(
     const STEP: usize = Ahead::STEP;
     let mut all_bits = 0;
     let mut done = 0;
-    if size_of_val(table) > simd::CACHE_BYTES {
+    if size_of_val(table) > simd::CACHE_BYTES / 2 {
         // Each id holds its place until its turn comes.
-        convert(words, ids, |word| place(word) as u32);
-        ids.iter().take(LOOKAHEAD).for_each(|&place| prefetch_whole(table, place as usize));
-        done = ids.len().saturating_sub(LOOKAHEAD);
-        for row in 0..done {
-            prefetch_whole(table, ids[row + LOOKAHEAD] as usize);
-            ids[row] = read(&table[ids[row] as usize], words[row]).wrapping_sub(1);
-            all_bits |= ids[row];
+        for (&word, id) in words.iter().zip(&mut *ids).take(LOOKAHEAD) {
+            *id = place(word) as u32;
+            prefetch_whole(table, *id as usize);
+        }
+        for step in 0..ids.len().saturating_sub(LOOKAHEAD) / STEP {
+            ahead.fetch_wide(step);
+            let (words, ids) =
+                (&words[done..][..LOOKAHEAD + STEP], &mut ids[done..][..LOOKAHEAD + STEP]);
+            for row in 0..STEP {
+                let later = place(words[row + LOOKAHEAD]);
+                prefetch_whole(table, later);
+                ids[row + LOOKAHEAD] = later as u32;
+                ids[row] = read(&table[ids[row] as usize], words[row]).wrapping_sub(1);
+                all_bits |= ids[row];
+            }
+            done += STEP;
         }
     } else {
         for (words, ids) in words.as_chunks::<STEP>().0.iter().zip(ids.as_chunks_mut::<STEP>().0) {
@@ -380,7 +459,7 @@ mod tests {
     fn check_numbers<W: Word>(numbers: &[u64], shard: Shard<W>, window: Range<u128>) {
         let columns = [Values::U64(numbers).into()];
         let keys = Keys::new(&columns).unwrap();
-        let mut table = KeyTable::new(&keys, shard, window, 0);
+        let mut table = KeyTable::new(&keys, shard, window, 200);
         let word = |row: usize| W::truncate(numbers[row].into());
         let is_own =
             |&row: &usize| word(row) >= shard.from && shard.until.is_none_or(|end| word(row) < end);
@@ -416,6 +495,30 @@ mod tests {
                 check_numbers::<u64>(&numbers, Shard { from, until }, window.clone());
             }
             check_numbers::<u128>(&numbers, Shard { from: 400, until: None }, window);
+        }
+    }
+
+    #[test]
+    fn ids_that_are_places_lead_to_the_same_keys() {
+        let mut numbers: Vec<_> =
+            Random::new(1).integers(9000, 20).iter().map(|own| own + 100).collect();
+        // Once the window has no gap, keys come from beside it, from beyond, and a wrap away.
+        for (index, stray) in
+            [99, 120, 130, 5, 100 + (1 << 32), u64::MAX, 122].into_iter().enumerate()
+        {
+            numbers[1000 * (index + 1)] = stray;
+            let columns = [Values::U64(&numbers).into()];
+            let keys = Keys::new(&columns).unwrap();
+            let mut table =
+                KeyTable::<u64>::new(&keys, Shard::default(), 90..130, 20).numbering_by_place();
+            let ids = routed(&mut table).1;
+            let (contents, groups) = (table.finish(), rows_by_key(&numbers));
+            assert!(contents.ascending.len() == groups.len() && ids[0] == numbers[0] as u32 - 90);
+            for (rows, (word, id)) in groups.iter().zip(contents.ascending) {
+                assert!(rows.iter().all(|&row| numbers[row] == word && ids[row] == id));
+                assert_eq!(contents.first_rows[id as usize], rows[0] as u64);
+            }
+            numbers[1000 * (index + 1)] = 100;
         }
     }
 

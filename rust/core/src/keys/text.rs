@@ -1,63 +1,56 @@
-//! Hashing and comparing text, with no call and no branch on the length for the usual keys.
+//! Hashing and comparing text, with no call and no loop for the usual keys.
 
 use xxhash_rust::xxh3::xxh3_64;
 
 use super::word::folded_product;
 
-/// Four words that overlap to cover a text of 8 to 32 bytes.
+/// The first and last `N` bytes, which cover a text of up to twice as many.
 #[inline(always)]
-fn cover(text: &[u8]) -> [u64; 4] {
-    let word = |start: usize| text[start..].first_chunk().map_or(0, |&own| u64::from_le_bytes(own));
-    let last = text.len() - 8;
-    let step = last.min(8);
-    [word(0), word(step), word(last - step), word(last)]
-}
-
-/// The first and last 32 bytes of a text of 33 to 64, which cover it.
-#[inline(always)]
-fn halves(text: &[u8]) -> [&[u8]; 2] {
-    [&text[..32], &text[text.len() - 32..]]
+fn ends<const N: usize>(text: &[u8]) -> Option<(&[u8; N], &[u8; N])> {
+    if text.len() > 2 * N { None } else { text.first_chunk().zip(text.last_chunk()) }
 }
 
 #[inline(always)]
-fn mix([a, b, c, d]: [u64; 4], seed: u64) -> u64 {
-    // No UTF-8 text holds these constants, so none makes a factor zero.
+fn mix(a: u64, b: u64, seed: u64) -> u64 {
     folded_product(a ^ 0xA076_1D64_78BD_64FF, b ^ 0xE703_7ED1_A0B4_28FF ^ seed)
-        .wrapping_add(folded_product(c ^ 0x8EBC_6AF0_9C88_C6FF, d ^ 0x5899_65CC_7537_4CFF))
+}
+
+#[inline(always)]
+fn mix_all(bytes: &[u8], mut seed: u64) -> u64 {
+    for &some in bytes.as_chunks::<16>().0 {
+        let [a, b] = bytemuck::cast(some);
+        seed = mix(a, b, seed);
+    }
+    seed
 }
 
 /// A hash of all of `text`.
 #[inline(always)]
 pub fn hash(text: &[u8]) -> u64 {
-    let length = (text.len() as u64) << 8;
-    match text.len() {
-        8..=32 => mix(cover(text), length),
-        33..=64 => {
-            let [first, last] = halves(text);
-            mix(cover(first), mix(cover(last), length))
-        }
-        _ => xxh3_64(text),
+    let seed = (text.len() as u64).wrapping_mul(0x9E37_79B9_7F4A_7C15);
+    if let Some((first, last)) = ends::<16>(text) {
+        mix_all(last, mix_all(first, seed))
+    } else if let Some((&first, &last)) = ends::<8>(text) {
+        mix(u64::from_ne_bytes(first), u64::from_ne_bytes(last), seed)
+    } else if let Some((first, last)) = ends::<32>(text) {
+        mix_all(last, mix_all(first, seed))
+    } else {
+        xxh3_64(text)
     }
-}
-
-#[inline(always)]
-fn difference(a: &[u8], b: &[u8]) -> u64 {
-    let (a, b) = (cover(a), cover(b));
-    (a[0] ^ b[0]) | (a[1] ^ b[1]) | (a[2] ^ b[2]) | (a[3] ^ b[3])
 }
 
 /// Whether two texts are equal in every byte.
 #[inline(always)]
 pub fn are_equal(a: &[u8], b: &[u8]) -> bool {
-    a.len() == b.len()
-        && match a.len() {
-            8..=32 => difference(a, b) == 0,
-            33..=64 => {
-                let (a, b) = (halves(a), halves(b));
-                difference(a[0], b[0]) | difference(a[1], b[1]) == 0
-            }
-            _ => a == b,
-        }
+    if a.len() != b.len() {
+        false
+    } else if let (Some(a), Some(b)) = (ends::<16>(a), ends::<16>(b)) {
+        (a.0 == b.0) & (a.1 == b.1)
+    } else if let (Some(a), Some(b)) = (ends::<8>(a), ends::<8>(b)) {
+        (a.0 == b.0) & (a.1 == b.1)
+    } else {
+        a == b
+    }
 }
 
 #[cfg(test)]

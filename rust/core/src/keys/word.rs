@@ -15,11 +15,28 @@ pub trait Word:
     /// The inverse of [`Self::split`].
     fn join(low: u64, high: Self::High) -> Self;
 
+    /// 64 bits that depend on all of the word, and that determine it together with its high part.
+    #[inline(always)]
+    fn tag(self) -> u64 {
+        self.split().0
+    }
+
     /// The low bits of `word`.
     fn truncate(word: u128) -> Self;
 
     /// A hash whose high bits are well mixed.
     fn hash(self) -> u64;
+
+    /// A cheaper one, for a table that can afford to turn words away.
+    #[inline(always)]
+    fn quick_hash(self) -> u64 {
+        let (low, high) = (self.into() as u64, (self.into() >> 64) as u64);
+        let mixed = low ^ high.wrapping_mul(0xA076_1D64_78BD_642F);
+        (mixed ^ mixed >> 32).wrapping_mul(0x9E37_79B9_7F4A_7C15)
+    }
+
+    /// The difference, which wraps around. Working in the word's own width lets loops use SIMD.
+    fn minus(self, other: Self) -> Self;
 }
 
 /// The two halves of a full product, mixed, so that every bit of each factor reaches the rest.
@@ -31,6 +48,11 @@ pub fn folded_product(a: u64, b: u64) -> u64 {
 
 impl Word for u64 {
     type High = ();
+
+    #[inline(always)]
+    fn minus(self, other: Self) -> Self {
+        self.wrapping_sub(other)
+    }
 
     #[inline(always)]
     fn split(self) -> (u64, ()) {
@@ -56,6 +78,11 @@ impl Word for u128 {
     type High = u64;
 
     #[inline(always)]
+    fn minus(self, other: Self) -> Self {
+        self.wrapping_sub(other)
+    }
+
+    #[inline(always)]
     fn split(self) -> (u64, u64) {
         (self as u64, (self >> 64) as u64)
     }
@@ -70,8 +97,13 @@ impl Word for u128 {
     }
 
     #[inline(always)]
+    fn tag(self) -> u64 {
+        folded_product((self >> 64) as u64, 0xA076_1D64_78BD_642F) ^ self as u64
+    }
+
+    #[inline(always)]
     fn hash(self) -> u64 {
-        (folded_product((self >> 64) as u64, 0xA076_1D64_78BD_642F) ^ self as u64).hash()
+        self.tag().hash()
     }
 }
 
@@ -95,6 +127,10 @@ mod tests {
     /// A word so narrow that the hashes of long keys often collide. It serves up to 256 keys.
     impl Word for u8 {
         type High = ();
+
+        fn minus(self, other: Self) -> Self {
+            self.wrapping_sub(other)
+        }
 
         fn split(self) -> (u64, ()) {
             (self.into(), ())

@@ -4,7 +4,6 @@ use bytemuck::{Pod, Zeroable};
 
 use super::Moments;
 use crate::numeric::sum_in_lanes;
-use crate::runtime::simd::prefetch_next_block;
 
 /// The most statistics that an [`Accumulator`] gives.
 pub const MOST_FIELDS: usize = 6;
@@ -47,12 +46,6 @@ pub trait Accumulator: Pod + Default + Send + Sync {
 /// A run of fewer rows than this is not worth SIMD.
 const FEW_ROWS: usize = 32;
 
-/// Asks for the values a block after `values`.
-#[inline(always)]
-fn prefetch_after(values: &[f64]) {
-    (0..values.len()).step_by(8).for_each(|row| prefetch_next_block(values, row));
-}
-
 /// The number and total of unweighted rows.
 #[derive(Clone, Copy, Default, Pod, Zeroable)]
 #[repr(C, align(16))]
@@ -71,7 +64,6 @@ impl Accumulator for Total {
 
     #[inline(always)]
     fn add_all(&mut self, [values, ..]: [&[f64]; 3]) {
-        prefetch_after(values);
         let total = if values.len() < FEW_ROWS {
             values.iter().sum()
         } else {
@@ -133,7 +125,7 @@ impl Events {
     /// Makes every row count `share` times as much.
     #[inline(always)]
     pub fn discount(&mut self, share: f64) {
-        self.0 = self.0.map(|sum| sum * share);
+        self.0.iter_mut().for_each(|sum| *sum *= share);
     }
 }
 
@@ -142,12 +134,12 @@ impl Accumulator for Events {
 
     #[inline(always)]
     fn add(&mut self, [events, size, count]: Row) {
-        self.merge(&Self([1.0, size, events, size * size].map(|term| count * term)));
+        self.merge(&Self([count, count * size, count * events, count * size * size]));
     }
 
     #[inline(always)]
     fn merge(&mut self, other: &Self) {
-        self.0 = std::array::from_fn(|place| self.0[place] + other.0[place]);
+        self.0.iter_mut().zip(&other.0).for_each(|(sum, more)| *sum += more);
     }
 
     #[inline(always)]
@@ -161,13 +153,13 @@ impl Accumulator for Events {
     }
 }
 
-/// The sums of unweighted rows and of their squares, measured from the first of them. That takes no
-/// division, and a large offset costs no digits.
+/// The sums of unweighted rows and of their squares, measured from an origin among them. That takes
+/// no division, and a large offset costs no digits.
 #[derive(Clone, Copy, Default, Pod, Zeroable)]
 #[repr(C, align(32))]
 pub struct Spread {
     pub(super) origin: f64,
-    pub(super) n: f64,
+    pub(super) count: u64,
     pub(super) sum: f64,
     pub(super) squares: f64,
 }
@@ -177,20 +169,20 @@ impl Accumulator for Spread {
 
     #[inline(always)]
     fn add(&mut self, [value, ..]: Row) {
-        if self.n.to_bits() == 0 {
-            self.origin = value;
+        if self.count.is_multiple_of(Self::RECENTRING_ROWS) {
+            std::hint::cold_path();
+            self.recentre(value);
         }
         let gap = value - self.origin;
-        self.n += 1.0;
+        self.count += 1;
         self.sum += gap;
         self.squares += gap * gap;
     }
 
     #[inline(always)]
     fn add_all(&mut self, [values, ..]: [&[f64]; 3]) {
-        prefetch_after(values);
-        if let (0.0, Some(&first)) = (self.n, values.first()) {
-            self.origin = first;
+        if let Some(&first) = values.first() {
+            self.recentre(first);
         }
         let origin = self.origin;
         let (mut sum, mut squares) = (0.0, 0.0);
@@ -203,26 +195,19 @@ impl Accumulator for Spread {
             sum = sum_in_lanes(values, values, |value, _| value - origin);
             squares = sum_in_lanes(values, values, |value, _| (value - origin) * (value - origin));
         }
-        self.n += values.len() as f64;
+        self.count += values.len() as u64;
         self.sum += sum;
         self.squares += squares;
     }
 
     #[inline(always)]
     fn merge(&mut self, other: &Self) {
-        if self.n == 0.0 {
+        if self.count == 0 {
             *self = *other;
-        } else if other.n > 0.0 {
-            // Moving the origin to the common mean keeps the sums of many parts from cancelling.
-            let [mut own, other] = [&*self, other].map(Self::moments);
-            own.join(other);
-            let sum = own.n * own.remainder;
-            *self = Self {
-                origin: own.mean,
-                n: own.n,
-                sum,
-                squares: own.squares + sum * own.remainder,
-            };
+        } else if other.count > 0 {
+            let mut own = self.moments();
+            own.join(other.moments());
+            *self = Self::about_mean(own);
         }
     }
 
@@ -233,19 +218,49 @@ impl Accumulator for Spread {
     }
 
     fn from_fields([n, mean, squares, ..]: Fields) -> Self {
-        Self { origin: mean, n, sum: 0.0, squares }
+        Self { origin: mean, count: n as u64, sum: 0.0, squares }
     }
 }
 
 impl Spread {
+    /// The origin follows the mean this often, so a wild first row costs only a few digits.
+    const RECENTRING_ROWS: u64 = 256;
+
+    #[inline(always)]
+    fn about_mean(Moments { n, mean, remainder, squares, .. }: Moments) -> Self {
+        let sum = n * remainder;
+        Self { origin: mean, count: n as u64, sum, squares: squares + sum * remainder }
+    }
+
+    /// Moves the origin to the mean, or to the `next` row if there is none yet.
+    #[inline(always)]
+    fn recentre(&mut self, next: f64) {
+        if self.count == 0 {
+            self.origin = next;
+        } else {
+            self.move_to_mean();
+        }
+    }
+
+    #[inline(never)]
+    fn move_to_mean(&mut self) {
+        *self = Self::about_mean(self.moments());
+    }
+
+    /// The count as a float. A signed integer converts in one instruction.
+    #[inline(always)]
+    pub(super) fn n(&self) -> f64 {
+        self.count.cast_signed() as f64
+    }
+
     #[inline(always)]
     fn moments(&self) -> Moments {
-        let step = self.sum / self.n.max(1.0);
+        let step = self.sum / self.n().max(1.0);
         let mean = self.origin + step;
         let squares = self.squares - step * self.sum;
         Moments {
-            n: self.n,
-            weight: self.n,
+            n: self.n(),
+            weight: self.n(),
             mean,
             remainder: step - (mean - self.origin),
             squares: if squares < 0.0 { 0.0 } else { squares },
@@ -295,8 +310,7 @@ impl Ratio {
     #[inline(always)]
     pub fn discount(&mut self, share: f64) {
         self.n *= share;
-        self.totals = self.totals.map(|total| total * share);
-        self.squares = self.squares.map(|squares| squares * share);
+        self.totals.iter_mut().chain(&mut self.squares).for_each(|sum| *sum *= share);
         self.products *= share;
     }
 }
@@ -314,7 +328,7 @@ impl Accumulator for Ratio {
     #[inline(always)]
     fn merge(&mut self, other: &Self) {
         let share = other.n / (self.n + other.n).max(1.0);
-        let gaps = [0, 1].map(|part| other.means[part] - self.means[part]);
+        let gaps = [other.means[0] - self.means[0], other.means[1] - self.means[1]];
         for (part, gap) in gaps.into_iter().enumerate() {
             self.totals[part] += other.totals[part];
             self.means[part] += share * gap;
@@ -409,7 +423,7 @@ mod tests {
         }
         for found in [singly, run(0..100), merged] {
             for (&found, &expected) in found.fields().iter().zip(expected) {
-                assert_close(found, expected, 1e-11);
+                assert_close(found / expected, 1.0, 1e-11);
             }
         }
     }

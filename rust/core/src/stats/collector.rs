@@ -8,7 +8,7 @@ use super::accumulators::Accumulator;
 use super::pass::drop_unusable;
 use super::{Footprint, Measure};
 use crate::Result;
-use crate::columns::Ahead;
+use crate::columns::{Ahead, Column};
 use crate::design::{Selection, Usable};
 use crate::keys::Routes;
 use crate::runtime::simd::{self, BLOCK_ROWS, LOOKAHEAD, prefetch_whole};
@@ -70,11 +70,13 @@ pub fn add<A: Accumulator>(records: &mut Records, groups: usize, targets: Target
     simd::dispatch(
         #[inline(always)]
         || match targets {
-            Targets::Scattered(ids) if size_of_val(records) > simd::CACHE_BYTES => {
+            Targets::Scattered(ids) if size_of_val(records) > simd::CACHE_BYTES / 2 => {
                 scatter::<A, true>(records, ids, block);
             }
             Targets::Scattered(ids) => scatter::<A, false>(records, ids, block),
             Targets::Runs { first, ends } => {
+                (0..columns[0].len().div_ceil(Ahead::STEP))
+                    .for_each(|step| block.ahead[0].fetch(step));
                 let mut start = 0;
                 for (index, record) in records[first..=first + ends.len()].iter_mut().enumerate() {
                     let end = ends.get(index).map_or(columns[0].len(), |&end| end.into());
@@ -101,15 +103,17 @@ fn scatter<A: Accumulator, const ARE_FAR: bool>(
         ids.iter().take(LOOKAHEAD).for_each(|&id| prefetch_whole(records, id as usize));
     }
     let steps = ids.as_chunks::<STEP>().0;
-    let [firsts, seconds, thirds] = [first, second, third].map(|all| all.as_chunks::<STEP>().0);
-    for (step, (((own, first), second), third)) in
-        steps.iter().zip(firsts).zip(seconds).zip(thirds).enumerate()
-    {
+    for (step, own) in steps.iter().enumerate() {
         ahead[0].fetch(step);
         ahead[1].fetch(step);
         if ARE_FAR && let Some(later) = steps.get(step + LOOKAHEAD / STEP) {
             later.iter().for_each(|&id| prefetch_whole(records, id as usize));
         }
+        let (first, second, third) = (
+            &first[step * STEP..][..STEP],
+            &second[step * STEP..][..STEP],
+            &third[step * STEP..][..STEP],
+        );
         for row in 0..STEP {
             records[own[row] as usize].add([first[row], second[row], third[row]]);
         }
@@ -121,25 +125,39 @@ fn scatter<A: Accumulator, const ARE_FAR: bool>(
 
 /// Reads one measure's rows, a block at a time.
 pub struct Collector<'a> {
-    measure: &'a Measure<'a>,
+    reader: Reader<'a>,
     usable: Usable<'a>,
     /// What it has gathered.
     pub records: Records,
     /// The routes of a block, less the rows that this measure drops.
     kept: Routes,
+}
+
+/// A measure's columns, and space to convert them in.
+struct Reader<'a> {
+    measure: &'a Measure<'a>,
+    columns: [Option<&'a Column<'a>>; 3],
+    /// Those to prefetch while rows are added.
+    fetched: [&'a Column<'a>; 2],
     buffers: [[f64; BLOCK_ROWS]; 3],
 }
 
 impl<'a> Collector<'a> {
-    /// One with room for `expected_groups`.
-    pub fn new(measure: &'a Measure<'a>, expected_groups: usize) -> Self {
+    /// One with room for `expected_groups`. It prefetches `keys` if it has only one column itself.
+    pub fn new(
+        measure: &'a Measure<'a>,
+        keys: Option<&'a Column<'a>>,
+        expected_groups: usize,
+    ) -> Self {
         let lines = (expected_groups * measure.statistic.bytes).div_ceil(size_of::<CacheLine>());
+        let columns = measure.observations.columns();
+        let response = &measure.observations.inputs[0].column;
+        let fetched = [response, columns[1].or(columns[2]).or(keys).unwrap_or(response)];
         Self {
-            measure,
+            reader: Reader { measure, columns, fetched, buffers: [[0.0; BLOCK_ROWS]; 3] },
             usable: measure.observations.usable(None),
             records: Records { lines: Vec::with_capacity(lines), ..Records::default() },
             kept: Routes::default(),
-            buffers: [[0.0; BLOCK_ROWS]; 3],
         }
     }
 
@@ -149,7 +167,7 @@ impl<'a> Collector<'a> {
         let mut routes = routes;
         if self.usable.may_drop() {
             self.kept.clone_from(routes);
-            let (footprint, scratch) = (&mut self.records.footprint, &mut self.buffers[0]);
+            let (footprint, scratch) = (&mut self.records.footprint, &mut self.reader.buffers[0]);
             drop_unusable(&self.usable, &rows, &mut self.kept, footprint, scratch);
             routes = &self.kept;
         }
@@ -160,7 +178,7 @@ impl<'a> Collector<'a> {
         };
         let positions = (ids.len() < rows.len()).then(|| &routes.positions[..ids.len()]);
         let selection = Selection { range: rows, positions };
-        self.measure.add(&mut self.records, groups, targets, &selection, &mut self.buffers)
+        self.reader.add(&mut self.records, groups, targets, &selection)
     }
 
     /// Adds a block of `rows` that are runs of the groups from `first` on, with these `ends`.
@@ -171,7 +189,7 @@ impl<'a> Collector<'a> {
         let mut selection = Selection { range: rows.clone(), positions: None };
         if self.usable.may_drop() {
             self.kept.count = rows.len();
-            let (footprint, scratch) = (&mut self.records.footprint, &mut self.buffers[0]);
+            let (footprint, scratch) = (&mut self.records.footprint, &mut self.reader.buffers[0]);
             drop_unusable(&self.usable, &rows, &mut self.kept, footprint, scratch);
             if self.kept.count < rows.len() {
                 let positions = &self.kept.positions[..self.kept.count];
@@ -182,40 +200,35 @@ impl<'a> Collector<'a> {
         }
         let ends = if selection.positions.is_some() { &kept_ends } else { ends };
         let targets = Targets::Runs { first, ends };
-        self.measure.add(&mut self.records, groups, targets, &selection, &mut self.buffers)
+        self.reader.add(&mut self.records, groups, targets, &selection)
     }
 }
 
-impl Measure<'_> {
+impl Reader<'_> {
     /// Reads the selected rows, checks them, and adds them to `records`.
     #[inline(always)]
     fn add(
-        &self,
+        &mut self,
         records: &mut Records,
         groups: usize,
         targets: Targets,
         selection: &Selection,
-        buffers: &mut [[f64; BLOCK_ROWS]; 3],
     ) -> Result<()> {
+        let Self { measure, columns, fetched, buffers } = self;
         let mut row = [&ONES[..selection.count()]; 3];
         let mut given = row;
         let mut count = 0;
-        for ((values, column), buffer) in
-            row.iter_mut().zip(self.observations.columns()).zip(buffers)
-        {
-            if let Some(column) = column {
-                *values = selection.read(column, buffer);
-                given[count] = values;
+        for (place, buffer) in buffers.iter_mut().enumerate() {
+            if let Some(column) = columns[place] {
+                row[place] = selection.read(column, buffer);
+                given[count] = row[place];
                 count += 1;
             }
         }
-        self.observations.check(&given[..count])?;
-        let [response, size, counts] = self.observations.columns();
-        let response = response.expect("there is a response");
-        let ahead = [response, size.or(counts).unwrap_or(response)];
-        let ahead = ahead.map(|column| column.ahead_of(&selection.range));
-        (self.statistic.add)(records, groups, targets, Block { columns: row, ahead });
-        if self.has_footprint {
+        measure.observations.check(&given[..count])?;
+        let ahead = [fetched[0].ahead_of(&selection.range), fetched[1].ahead_of(&selection.range)];
+        (measure.statistic.add)(records, groups, targets, Block { columns: row, ahead });
+        if measure.has_footprint {
             records.footprint.add_responses(row[0], None);
         }
         Ok(())

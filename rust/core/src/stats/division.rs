@@ -16,13 +16,15 @@ use crate::runtime::simd::BLOCK_ROWS;
 
 const MAX_STRIPES: usize = 64;
 
-/// Rough times, in nanoseconds.
+/// What the work costs. Times are rough, and in nanoseconds.
 #[derive(Clone, Copy)]
 pub struct Costs {
     /// To add a row.
     pub row: usize,
     /// To finish a group of one stripe, and merge it with the others.
     pub group: usize,
+    /// Whether a group is so small that some may be kept for keys that never come.
+    pub has_spare_groups: bool,
 }
 
 impl Costs {
@@ -48,7 +50,7 @@ impl<W: Word> Router for KeyTable<'_, W> {
     }
 
     fn expected_groups(&self) -> usize {
-        self.expected() + self.expected() / 2
+        self.groups().max(self.expected() + self.expected() / 2)
     }
 }
 
@@ -102,7 +104,8 @@ impl<W: Word> Scattered<'_, W> {
         } else {
             costs.stripes(rows, self.expected_groups())
         };
-        self.scan_each(&stripes, parallel::threads().div_ceil(stripes.len()), scan)
+        let shards = parallel::threads().div_ceil(stripes.len());
+        self.scan_each(&stripes, shards, costs.has_spare_groups, scan)
     }
 
     /// Calls `scan` for each of `stripes` in each of up to so many `shards`.
@@ -110,6 +113,7 @@ impl<W: Word> Scattered<'_, W> {
         &self,
         stripes: &[Range<usize>],
         shards: usize,
+        has_spare_groups: bool,
         scan: &Scan<P>,
     ) -> Result<Scanned<P>> {
         let groups = self.expected_groups();
@@ -120,6 +124,9 @@ impl<W: Word> Scattered<'_, W> {
         let parts = parallel::map(tasks.collect(), |(shard, stripe)| {
             let window = self.sample.window(shard, groups, stripe.len());
             let mut table = KeyTable::new(self.keys, shard, window, groups / shards.len());
+            if has_spare_groups {
+                table = table.numbering_by_place();
+            }
             Ok((scan(stripe, &mut table)?, table.finish()))
         })?;
         let (parts, tables): (Vec<_>, Vec<_>) = parts.into_iter().unzip();

@@ -14,7 +14,8 @@ use crate::runtime::{memory, parallel};
 use crate::{Error, Result};
 
 fn costs(rows: &Rows, kernel: Kernel) -> Costs {
-    Costs { row: kernel.cost(rows), group: 60 + rows.design.layout.width().pow(3) / 2 }
+    let group = 60 + rows.design.layout.width().pow(3) / 2;
+    Costs { row: kernel.cost(rows), group, has_spare_groups: false }
 }
 
 /// Sends every row to group zero.
@@ -55,8 +56,8 @@ impl Stats {
         if keys.rows() != rows.design.rows {
             return Err(Error::Size("the keys do not fit the rows"));
         }
-        if let Some(means) = Self::means_by_key(rows, &keys)? {
-            return Ok(means);
+        if Self::are_plain_means(rows) {
+            return Self::means_by_key(rows, &keys);
         }
         with_word!(keys, W => by_word::<W>(rows, &keys))
     }
@@ -154,7 +155,7 @@ mod tests {
             let stripes: Vec<_> = parallel::pieces(0..count, stripe_rows).collect();
             let [whole, sharded] = [1, 3].map(|shards| {
                 let scan = |stripe, router: &mut dyn Router| scan(&rows, stripe, router);
-                combined(scattered.scan_each(&stripes, shards, &scan).unwrap()).unwrap()
+                combined(scattered.scan_each(&stripes, shards, false, &scan).unwrap()).unwrap()
             });
             assert_grouped(&table, numbers, &sharded);
             assert!(whole.0.records == sharded.0.records);

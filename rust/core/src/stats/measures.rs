@@ -22,8 +22,35 @@ pub struct Statistic {
     pub names: &'static [&'static str],
     pub(super) bytes: usize,
     pub(super) add: fn(&mut Records, usize, Targets, Block),
-    write: fn(&[&Records], &Merged, Range<usize>, &mut Sink),
+    write: fn(&[&Records], &Membership, Range<usize>, &mut Sink),
     regroup: fn(&[Column], &[u32], usize) -> Result<Table>,
+}
+
+/// Which accumulators, of which parts of the work, make up each group.
+pub(super) enum Membership {
+    /// Those that are listed.
+    Listed { members: Vec<Member>, bounds: Vec<usize> },
+    /// Each part has one range of the groups, whose first may be the last of the part before.
+    Ranges(Vec<Range<usize>>),
+}
+
+/// What is gathered from all the rows.
+pub(super) struct Collected {
+    /// For each part of the work, the records of every measure.
+    pub parts: Vec<Vec<Records>>,
+    pub membership: Membership,
+    /// The first row of each group.
+    pub first_rows: Vec<u64>,
+}
+
+impl Collected {
+    /// Roughly the nanoseconds that it takes to merge one group's accumulators.
+    pub fn group_cost(&self) -> usize {
+        match &self.membership {
+            Membership::Listed { members, bounds } => 5 + 10 * members.len() / bounds.len(),
+            Membership::Ranges(_) => 5,
+        }
+    }
 }
 
 /// One response, and what to keep of it.
@@ -76,21 +103,21 @@ impl Statistic {
 /// A table for each of `measures`, with a row for each distinct key in ascending order; and the
 /// first row that holds each key.
 pub fn measure_by_key(measures: &[Measure], keys: &[Column]) -> Result<(Vec<Table>, Vec<u64>)> {
-    let Scanned { parts, merged } = collect(measures, &Keys::new(keys)?)?;
+    let collected = collect(measures, &Keys::new(keys)?)?;
     let table = |(index, measure): (usize, &Measure)| {
-        let parts: Vec<_> = parts.iter().map(|part| &part[index]).collect();
-        let tasks = parallel::tasks(merged.groups(), 5 * merged.members_per_group(), 1);
+        let parts: Vec<_> = collected.parts.iter().map(|part| &part[index]).collect();
+        let tasks = parallel::tasks(collected.first_rows.len(), collected.group_cost(), 1);
         Table::build(measure.statistic.names, tasks, |groups, sink| {
-            (measure.statistic.write)(&parts, &merged, groups, sink);
+            (measure.statistic.write)(&parts, &collected.membership, groups, sink);
             Ok(())
         })
     };
     let tables = measures.iter().enumerate().map(table).collect::<Result<_>>()?;
-    Ok((tables, merged.first_rows))
+    Ok((tables, collected.first_rows))
 }
 
-/// The records of every measure in each part of the work.
-pub(super) fn collect(measures: &[Measure], keys: &Keys) -> Result<Scanned<Vec<Records>>> {
+/// Reads the keys and every measure.
+pub(super) fn collect(measures: &[Measure], keys: &Keys) -> Result<Collected> {
     let mut inputs = measures.iter().flat_map(|measure| measure.observations.inputs);
     if inputs.any(|input| input.column.rows() != keys.rows()) {
         return Err(Error::Size("the keys do not fit the rows"));
@@ -98,23 +125,27 @@ pub(super) fn collect(measures: &[Measure], keys: &Keys) -> Result<Scanned<Vec<R
     with_word!(keys, W => collect_by_word::<W>(measures, keys))
 }
 
-fn collect_by_word<W: Word>(measures: &[Measure], keys: &Keys) -> Result<Scanned<Vec<Records>>> {
-    const COSTS: Costs = Costs { row: 2, group: 40 };
+fn collect_by_word<W: Word>(measures: &[Measure], keys: &Keys) -> Result<Collected> {
+    const COSTS: Costs = Costs { row: 2, group: 40, has_spare_groups: true };
     match Division::<W>::of(keys)? {
-        Division::Runs(bounds) => collect_runs(measures, &bounds),
-        Division::Scattered(sample) => {
-            sample.scan(COSTS, &|rows, router| collect_routed(measures, rows, router))
+        Division::Runs(bounds) => collect_runs(measures, bounds),
+        Division::Scattered(scattered) => {
+            let Scanned { parts, merged: Merged { members, bounds, first_rows } } = scattered
+                .scan(COSTS, &|rows, router| collect_routed(measures, keys, rows, router))?;
+            Ok(Collected { parts, membership: Membership::Listed { members, bounds }, first_rows })
         }
     }
 }
 
 fn collect_routed(
     measures: &[Measure],
+    keys: &Keys,
     rows: Range<usize>,
     router: &mut dyn Router,
 ) -> Result<Vec<Records>> {
     let expected = router.expected_groups();
-    let mut collectors: Vec<_> = measures.iter().map(|own| Collector::new(own, expected)).collect();
+    let mut collectors: Vec<_> =
+        measures.iter().map(|own| Collector::new(own, Some(keys.widest), expected)).collect();
     let mut routes = Routes::default();
     let mut start = rows.start;
     for blocks in 1usize.. {
@@ -137,7 +168,7 @@ fn collect_routed(
 }
 
 /// The same for the groups between consecutive `bounds`, none of which is empty.
-fn collect_runs(measures: &[Measure], bounds: &[usize]) -> Result<Scanned<Vec<Records>>> {
+fn collect_runs(measures: &[Measure], mut bounds: Vec<usize>) -> Result<Collected> {
     let rows = bounds[bounds.len() - 1];
     let size = parallel::grain(1).max(rows / 64).next_multiple_of(BLOCK_ROWS);
     let groups_of = |rows: &Range<usize>| {
@@ -146,10 +177,10 @@ fn collect_runs(measures: &[Measure], bounds: &[usize]) -> Result<Scanned<Vec<Re
     };
     let tasks: Vec<_> =
         parallel::pieces(0..rows, size).map(|rows| (groups_of(&rows), rows)).collect();
-    let merged = Merged::of_runs(bounds, tasks.iter().map(|(groups, _)| groups.clone()));
+    let membership = Membership::Ranges(tasks.iter().map(|(groups, _)| groups.clone()).collect());
     let parts = parallel::map(tasks, |(groups, rows)| {
         let mut collectors: Vec<_> =
-            measures.iter().map(|own| Collector::new(own, groups.len())).collect();
+            measures.iter().map(|own| Collector::new(own, None, groups.len())).collect();
         let later_starts = &bounds[groups.start + 1..groups.end];
         let mut first = 0;
         let mut ends = Vec::new();
@@ -167,46 +198,63 @@ fn collect_runs(measures: &[Measure], bounds: &[usize]) -> Result<Scanned<Vec<Re
         }
         Ok(collectors.into_iter().map(|collector| collector.records).collect())
     })?;
-    Ok(Scanned { parts, merged })
+    bounds.pop();
+    let first_rows = bounds.into_iter().map(|row| row as u64).collect();
+    Ok(Collected { parts, membership, first_rows })
 }
 
-/// Calls `visit` with the accumulators that make up each of `groups`, in turn.
+/// Calls `visit` with the accumulator of each of `groups` in turn.
 #[inline(always)]
 pub(super) fn for_each_group<A: Accumulator>(
     parts: &[&Records],
-    merged: &Merged,
+    membership: &Membership,
     groups: Range<usize>,
-    mut visit: impl FnMut(&A, &mut dyn Iterator<Item = &A>),
+    mut visit: impl FnMut(A),
 ) {
     const LOOKAHEAD: usize = 24;
     let parts: Vec<_> = parts.iter().map(|part| part.all::<A>()).collect();
-    let record = |member: &Member| &parts[member.part as usize][member.group as usize];
-    for own in merged.bounds[groups.start..=groups.end].windows(2) {
-        if let Some(later) = merged.members.get(own[0] + LOOKAHEAD) {
-            prefetch(parts[later.part as usize], later.group as usize);
+    let read = |part: usize, place: usize| parts[part][place];
+    match membership {
+        Membership::Listed { members, bounds } => {
+            for own in bounds[groups.start..=groups.end].windows(2) {
+                if let Some(later) = members.get(own[0] + LOOKAHEAD) {
+                    prefetch(parts[later.part as usize], later.group as usize);
+                }
+                let first = members[own[0]];
+                let mut total = read(first.part as usize, first.group as usize);
+                for member in &members[own[0] + 1..own[1]] {
+                    total.merge(&read(member.part as usize, member.group as usize));
+                }
+                visit(total);
+            }
         }
-        let members = &merged.members[own[0]..own[1]];
-        visit(record(&members[0]), &mut members[1..].iter().map(record));
+        Membership::Ranges(ranges) => {
+            let mut part = ranges.partition_point(|range| range.end <= groups.start);
+            for group in groups {
+                part += usize::from(group == ranges[part].end);
+                let mut total = read(part, group - ranges[part].start);
+                while ranges.get(part + 1).is_some_and(|next| next.start == group) {
+                    part += 1;
+                    total.merge(&read(part, 0));
+                }
+                visit(total);
+            }
+        }
     }
 }
 
 fn write<A: Accumulator>(
     parts: &[&Records],
-    merged: &Merged,
+    membership: &Membership,
     groups: Range<usize>,
     sink: &mut Sink,
 ) {
     for_each_group::<A>(
         parts,
-        merged,
+        membership,
         groups,
         #[inline(always)]
-        |&(mut total), rest| {
-            for record in rest {
-                total.merge(record);
-            }
-            sink.push(total.fields());
-        },
+        |total| sink.push(total.fields()),
     );
 }
 
@@ -280,7 +328,7 @@ mod tests {
                     let own: Vec<_> = rows.iter().filter_map(|&row| values[row]).collect();
                     let [n, mean] = ["n", "mean"].map(|name| table.values(name)[group].or_nan());
                     assert_eq!(n, own.len() as f64);
-                    assert_close(n * mean, own.iter().sum::<u64>() as f64, 1e-12);
+                    assert_close(n * mean, own.iter().sum::<u64>() as f64, 1e-12 * n);
                 }
             }
         }

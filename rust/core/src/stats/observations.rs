@@ -33,10 +33,12 @@ impl<'a> Observations<'a> {
     }
 
     /// The response, the size (weight, trials, exposure or denominator) and the counts.
+    #[inline]
     pub(crate) fn columns(&self) -> [Option<&'a Column<'a>>; 3] {
         let (plain, counts) =
             self.inputs.split_at(self.inputs.len() - usize::from(self.has_counts));
-        [plain.first(), plain.get(1), counts.first()].map(|input| input.map(|own| &own.column))
+        let column = |input: Option<&'a CheckedColumn<'a>>| input.map(|own| &own.column);
+        [column(plain.first()), column(plain.get(1)), column(counts.first())]
     }
 
     /// The rule for which rows are used, where a null in the column `also` drops a row too.
@@ -47,6 +49,7 @@ impl<'a> Observations<'a> {
     }
 
     /// Checks rows that are used, given the `values` of each input.
+    #[inline]
     pub(crate) fn check(&self, values: &[&[f64]]) -> Result<()> {
         for (input, values) in self.inputs.iter().zip(values) {
             input.check(values)?;

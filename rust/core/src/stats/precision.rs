@@ -3,17 +3,14 @@
 use crate::numeric::triangle;
 use crate::runtime::cancel;
 
-/// How many times larger than a term's pivot the squares that cancelled to leave it may be. That
-/// keeps about 11 digits of the coefficients.
-const TERM_LIMIT: f64 = 2e4;
-
-/// The same for the response, and the digits of the standard errors.
-pub const RESPONSE_LIMIT: f64 = 1e5;
-
 /// Whether an `f64` triangle has lost so many digits to cancellation that it must be redone.
 /// `scratch` holds `2 * m` values.
 #[inline(always)]
 pub fn is_ill_conditioned(m: usize, triangle: &[f64], scratch: &mut [f64]) -> bool {
+    // How many times larger than a pivot the squares that cancelled to leave it may be. That keeps
+    // about 11 digits: of the coefficients for a term, and of the standard errors for the response.
+    const TERM_LIMIT: f64 = 2e4;
+    const RESPONSE_LIMIT: f64 = 1e5;
     let (squares, inverse) = scratch.split_at_mut(m);
     triangle::column_squares(m, triangle, squares);
     for j in 1..m {

@@ -10,7 +10,7 @@ use crate::keys::Numberer;
 use crate::models::conjugate::{
     Aggregates, Centre, Covariances, ParameterSource, RowChecks, Spread,
 };
-use crate::runtime::simd::{LOOKAHEAD, prefetch};
+use crate::runtime::simd::{self, LOOKAHEAD, prefetch_whole};
 use crate::stats::{Accumulator, Events, Extremes, Moments, Ratio};
 
 /// Statistics whose rows can be made to count for less.
@@ -122,9 +122,14 @@ impl<'a, S: Fading> History<'a, S> {
             self.latest.resize(groups, None);
             times.read(rows.clone(), &mut self.times)?;
         }
-        Ok(Stretch { statistics: self.statistics(rows.clone())?, extremes: self.extremes(rows) })
+        let statistics = simd::dispatch(
+            #[inline(always)]
+            || self.statistics(rows.clone()),
+        )?;
+        Ok(Stretch { statistics, extremes: self.extremes(rows) })
     }
 
+    #[inline(always)]
     fn statistics(&mut self, rows: Range<usize>) -> Result<Vec<Vec<Nullable>>> {
         let Self { readings, checks, moment, decay, groups, latest, ids, times, buffers, .. } =
             self;
@@ -132,7 +137,7 @@ impl<'a, S: Fading> History<'a, S> {
         let mut out = vec![vec![Nullable::default(); rows.len()]; S::NAMES.len()];
         for (offset, &id) in ids.iter().enumerate() {
             if let Some(&later) = ids.get(offset + LOOKAHEAD) {
-                prefetch(groups, later as usize);
+                prefetch_whole(groups, later as usize);
             }
             let row = rows.start + offset;
             let mut group = groups[id as usize];
