@@ -187,3 +187,28 @@ def test_the_mean_of_lmb_is_that_of_its_general_kernel(is_sorted):
     lean, general = (pb.lmb("y ~ 1", frame, by="g", offset=own) for own in (None, "zero"))
     assert_same(lean.status(), general.status())
     assert_same(lean.summary(), general.summary())
+
+
+@pytest.mark.parametrize("responses", ["yw", "ywtk"])
+@pytest.mark.parametrize("key", ["{}", "a key too long for one word {}"])
+def test_several_responses_of_lmb_share_their_keys(responses, key):
+    frame = ROWS.with_columns(g=pl.format(key, "g"))
+    found = pb.lmb(f"cbind({', '.join(responses)}) ~ 1", frame, by="g").summary()
+    for y in responses:
+        own = found.filter(response=y).drop("response")
+        assert_same(own, pb.lmb(f"{y} ~ 1", frame, by="g").summary())
+
+
+@pytest.mark.parametrize("groups", [3, 700, 9000])
+def test_large_inputs_with_keys_that_a_sample_misses(groups):
+    rng = np.random.default_rng(groups)
+    ids = rng.integers(0, groups, 150_000)
+    ids[-3000::2] = rng.integers(-2000, groups + 2000, 1500)
+    ids[[70_000, 80_000]] = [2**32, -(2**63)]
+    g, holed = pl.col("g"), pl.when(pl.col("g") != 1).then("g")
+    frame = pl.DataFrame({"g": ids, "y": rng.normal(size=150_000), "h": ids % 2})
+    texts = [pl.format(prefix + "{}", holed) for prefix in ("", "p" * 11, "p" * 29, "p" * 61)]
+    for key in (g, holed, g.hash(), g / 3, (g % 10**9).cast(pl.String), *texts):
+        keyed = frame.with_columns(g=key)
+        for by in ("g", ["h", "g"]):
+            assert_same(pb.posterior_by(keyed, "y", by=by), by_polars(keyed, "y", by=by))

@@ -52,18 +52,31 @@ impl Stats {
 
     /// One group for each distinct key, in ascending order, and the first row of each.
     pub fn by_key(rows: &Rows, columns: &[Column]) -> Result<(Self, Vec<u64>)> {
-        let keys = Keys::new(columns)?;
+        Self::by_keys(rows, &Keys::new(columns)?)
+    }
+
+    fn by_keys(rows: &Rows, keys: &Keys) -> Result<(Self, Vec<u64>)> {
         if keys.rows() != rows.design.rows {
             return Err(Error::Size("the keys do not fit the rows"));
         }
         if Self::are_plain_means(rows) {
-            return Self::means_by_key(rows, &keys);
+            return Self::means_by_key(rows, keys);
         }
-        with_word!(keys, W => by_word::<W>(rows, &keys))
+        with_word!(keys, W => by_word::<W>(rows, keys))
     }
 
-    /// [`Self::by_key`] for each of several models of the same rows, reading the keys once.
+    /// [`Self::by_key`] for each of several models of the same rows.
+    ///
+    /// The keys are read once and replaced by their ranks, where that saves time: narrow keys cost
+    /// no more to read than ranks do, and ranking takes only one thread.
     pub fn each_by_key(models: &[Rows], columns: &[Column]) -> Result<(Vec<Self>, Vec<u64>)> {
+        const FEW_MODELS: usize = 3;
+        let keys = Keys::new(columns)?;
+        if models.len() <= FEW_MODELS || keys.is_exact() && !keys.needs_wide_words() {
+            let each = models.iter().map(|rows| Self::by_keys(rows, &keys));
+            let (all, mut first_rows): (Vec<_>, Vec<_>) = each.collect::<Result<_>>()?;
+            return Ok((all, first_rows.pop().unwrap_or_default()));
+        }
         let Numbering { ids, first_rows } = keys::rank(columns)?;
         let ranks = [Values::U32(&ids).into()];
         let all = models.iter().map(|rows| Ok(Self::by_key(rows, &ranks)?.0));
