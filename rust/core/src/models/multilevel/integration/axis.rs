@@ -26,6 +26,7 @@ static KNOT_TAILS: LazyLock<Vec<Tails>> = LazyLock::new(|| {
 });
 
 /// An increasing map that takes a standard Normal to a given distribution.
+#[derive(Clone)]
 pub struct Axis {
     knots: Vec<f64>,
 }

@@ -63,6 +63,8 @@ pub struct Particle {
     pub weight: f64,
     /// Its importance weight, or a guess at that, on a scale where the mean is one.
     pub importance: f64,
+    /// That guess, which takes the posterior for the proposal's mixture.
+    pub guess: f64,
     /// The log of the density that it was drawn from.
     pub log_proposal: f64,
     /// As in [`Evaluation`].
@@ -79,6 +81,13 @@ pub struct Cloud {
     pub particles: Vec<Particle>,
     /// The log of the integral of the density.
     pub log_mass: f64,
+    /// How many of the first points were evaluated.
+    pub evaluated: usize,
+    /// The mean square of the errors in their guesses.
+    pub mismatch: f64,
+    /// The points are what these make of scores from the `proposal`.
+    pub axes: Vec<Axis>,
+    pub proposal: Proposal,
 }
 
 impl Cloud {
@@ -160,6 +169,7 @@ impl Cloud {
             Particle {
                 weight: drawn.weight / total + (importance - drawn.weight) / evaluated_total,
                 importance,
+                guess: drawn.weight,
                 log_proposal: drawn.log_proposal,
                 log_scale,
                 sigma: (log_scale
@@ -174,7 +184,16 @@ impl Cloud {
             .enumerate()
             .map(particle)
             .collect();
-        Ok(Self { dimension, points: sample.points, particles, log_mass: comparison.log_mass })
+        Ok(Self {
+            dimension,
+            particles,
+            log_mass: comparison.log_mass,
+            evaluated,
+            mismatch: comparison.mismatch,
+            axes: sample.axes.to_vec(),
+            proposal: sample.proposal.clone(),
+            points: sample.points,
+        })
     }
 
     /// Each point with its particle.

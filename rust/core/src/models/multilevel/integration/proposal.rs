@@ -54,6 +54,7 @@ pub struct Densities {
     pub drawn: f64,
 }
 
+#[derive(Clone)]
 pub struct Proposal {
     components: Vec<Component>,
     /// What each share's deviations are multiplied by.

@@ -25,8 +25,8 @@ pub struct Drawn {
 }
 
 pub struct Sample<'a> {
-    axes: &'a [Axis],
-    proposal: &'a Proposal,
+    pub axes: &'a [Axis],
+    pub proposal: &'a Proposal,
     scramble: u32,
     /// Row-major, as are the `points`.
     pub scores: Vec<f64>,
