@@ -27,7 +27,7 @@ pub(crate) mod shape;
 
 use std::sync::Arc;
 
-pub use law::GlmModel;
+pub use law::{GlmModel, LinearPredictor};
 pub use prior::{DefaultPrior, Prior};
 pub use responses::RowQuestion;
 

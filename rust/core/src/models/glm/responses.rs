@@ -37,7 +37,7 @@ pub enum RowQuestion {
 }
 
 impl RowQuestion {
-    fn names(self) -> &'static [&'static str] {
+    pub(crate) fn names(self) -> &'static [&'static str] {
         match self {
             Self::Link | Self::Mean | Self::Observation => &Summary::NAMES,
             Self::Residual => &["residual"],

@@ -1,1 +1,126 @@
-//! Generalised linear models with one grouping factor.
+//! Generalised linear models with effects that vary by one grouping.
+//!
+//! Given the *parameters* (the coefficients, the coordinates of the spreads, and ln φ if that is
+//! unknown) the levels are independent, and each is integrated by a `quadrature` of its own. That
+//! gives the `density` of the parameters, which is integrated from its `peak`, in `coordinates` in
+//! which it is nearly Normal. Answers about a level come from `particles`, drawn at tiers of
+//! `nodes` that double in number until two tiers agree. Eight sets of parameters go side by side.
+
+mod averages;
+mod coordinates;
+mod criteria;
+mod density;
+mod draws;
+mod drift;
+mod effects;
+mod estimate;
+mod fixed;
+mod kernels;
+mod nodes;
+mod odds;
+mod particles;
+mod peak;
+mod problem;
+mod quadrature;
+mod responses;
+mod rows;
+
+pub use problem::Specification;
+pub use rows::{gathered, varying_moments};
+
+use std::collections::HashMap;
+use std::sync::{Arc, Mutex, OnceLock};
+
+use super::Progress;
+use super::integration::{Cloud, Evaluation};
+use crate::models::glm::rows::Kept;
+use crate::numeric::lanes::{LANES, Lanes};
+use crate::{Error, Result};
+use coordinates::Coordinates;
+use criteria::Assessment;
+use nodes::Tiers;
+use particles::Topic;
+use problem::Problem;
+
+/// The most columns that may vary.
+pub const MAX_COLUMNS: usize = 3;
+
+/// The most fixed terms. With more, the density of a proposal would underflow.
+pub const MAX_TERMS: usize = 300;
+
+/// The largest sd, over the posterior, of the error that the quadratures leave in the log density.
+/// It moves no mean by more than so many sds.
+const QUADRATURE_ERROR: f64 = 0.008;
+
+/// The times that the quadratures may be refined and the parameters integrated anew.
+const MAX_REFINEMENTS: i32 = 5;
+
+/// A number for each of eight sets of parameters.
+type Eight = Lanes<LANES>;
+
+/// One for each varying column, and zeros after them.
+type Vector = [Eight; MAX_COLUMNS];
+
+/// By row.
+type Matrix = [Vector; MAX_COLUMNS];
+
+const ZEROS: Vector = [Eight::ZERO; MAX_COLUMNS];
+
+/// The posterior of a generalised multilevel model.
+pub struct Generalised {
+    problem: Problem,
+    coordinates: Coordinates,
+    /// Its points are in those coordinates.
+    cloud: Cloud,
+    tiers: Tiers,
+    /// The tier from which each topic's answers are taken, once that is known.
+    first_tiers: Mutex<HashMap<Topic, usize>>,
+    /// For each tier, once they are needed.
+    deviates: Vec<OnceLock<Vec<Eight>>>,
+    assessment: OnceLock<Assessment>,
+}
+
+impl Generalised {
+    /// `kept` are finite rows from [`gathered`], with a group for each level.
+    pub fn new(kept: Arc<Kept>, specification: Specification, progress: Progress) -> Result<Self> {
+        let mut problem = Problem::new(kept, specification)?;
+        let mut peak = peak::rough(&mut problem, progress)?;
+        let mut probes = vec![peak.probes(&problem)];
+        for refinement in 0..MAX_REFINEMENTS {
+            let total_error = 12.0 * QUADRATURE_ERROR * 0.2f64.powi(refinement);
+            problem.refine(&probes, total_error / problem.levels() as f64)?;
+            peak = peak.climbed(&mut problem, 1, progress)?;
+            let (coordinates, start) = Coordinates::new(&mut problem, &peak)?;
+            let evaluate = &mut |points: &[f64]| {
+                let values = coordinates.log_densities(&problem, points, progress)?;
+                let evaluation = |log_density| Evaluation { log_density, log_scale: 0.0 };
+                Ok(values.into_iter().map(evaluation).collect())
+            };
+            let cloud = Cloud::around(evaluate, &start, problem.cost() / LANES, f64::INFINITY)?;
+            let tiers = Tiers::new(&problem, &coordinates, &cloud)?;
+            probes = tiers.typical(&problem);
+            if problem.quadrature_error(&probes)? <= QUADRATURE_ERROR {
+                let (first_tiers, assessment) = Default::default();
+                let deviates = vec![OnceLock::new(); tiers.top() + 1];
+                return Ok(Self {
+                    problem,
+                    coordinates,
+                    cloud,
+                    tiers,
+                    first_tiers,
+                    deviates,
+                    assessment,
+                });
+            }
+        }
+        Err(not_converged())
+    }
+}
+
+fn not_converged() -> Error {
+    Error::Model(
+        "the posterior could not be integrated to the stated accuracy; use a narrower prior or a \
+         smaller spread, or drop a varying term"
+            .into(),
+    )
+}
