@@ -12,9 +12,15 @@ from polars_bayes.results.files import read_fit
 from polars_bayes.results.glm.fit import GlmFit
 from polars_bayes.results.linear.fit import Fit
 from polars_bayes.results.multilevel.fit import MultilevelFit
+from polars_bayes.results.multilevel.generalised import GeneralisedMultilevelFit
 from polars_bayes.results.storage import unpacked
 
-_KINDS: dict[str, type[BaseFit]] = {"lmb": Fit, "glmb": GlmFit, "lmerb": MultilevelFit}
+_KINDS: dict[str, type[BaseFit]] = {
+    "lmb": Fit,
+    "glmb": GlmFit,
+    "lmerb": MultilevelFit,
+    "glmerb": GeneralisedMultilevelFit,
+}
 
 
 def load(path: str | os.PathLike[str]) -> Any:

@@ -67,10 +67,15 @@ def require_posterior(solution: Solution, null_columns: frozenset[str]) -> None:
         )
     status, index = solution.model.diagnosis()
     if status == "not finite":
-        culprits = _inputs_of_column(solution.specification, index)
-        raise ValueError(f"{' or '.join(culprits)} holds NaN or infinity")
+        raise not_finite(solution.specification, index)
     if status == "not converged":
         raise ValueError(NOT_CONVERGED)
+
+
+def not_finite(specification: Specification, index: int) -> ValueError:
+    """The error for a kept column that holds NaN or infinity."""
+    culprits = _inputs_of_column(specification, index)
+    return ValueError(f"{' or '.join(culprits)} holds NaN or infinity")
 
 
 def _inputs_of_column(specification: Specification, index: int) -> list[str]:
