@@ -27,6 +27,8 @@ const FEW_LEVELS: usize = 60;
 pub struct Coordinates {
     /// The coefficients at the peak, given the other parameters.
     pub frame: Ellipsoid,
+    /// Takes the coefficients' coordinates to the frame's.
+    rotation: Square,
     drifts: Vec<Drift>,
     funnel: Option<Funnel>,
 }
@@ -47,7 +49,7 @@ impl Coordinates {
         let drifts = (0..d - p).map(drift).collect::<Result<_>>()?;
         let is_few = problem.levels() <= FEW_LEVELS;
         let funnel = is_few.then(|| Funnel::new(problem, peak, &frame.root)).transpose()?;
-        let coordinates = Self { frame, drifts, funnel };
+        let coordinates = Self { rotation: rotation(&frame.root), frame, drifts, funnel };
 
         let centre = [&vec![0.0; p], &peak.centre[p..]].concat();
         let covariance = |i: usize, j: usize| {
@@ -88,6 +90,10 @@ impl Coordinates {
 
     #[inline(always)]
     fn place(&self, points: &mut Points) -> Eight {
+        let scores = points.values[..self.frame.centre.len()].to_vec();
+        for (value, row) in points.values.iter_mut().zip(self.rotation.rows()) {
+            *value = Lanes::dot_shared(&scores, row);
+        }
         let log_jacobian = match &self.funnel {
             Some(funnel) => funnel.widen(points),
             None => Eight::ZERO,
@@ -125,6 +131,15 @@ impl Coordinates {
         }
         Ok(all)
     }
+}
+
+/// The orthogonal Q for which `root` times Q is lower triangular. Each coordinate then moves only its
+/// own term and later ones, so that a rare level of a factor has an axis to itself, and its skew too.
+fn rotation(root: &Upper) -> Square {
+    let (p, inverse) = (root.size(), root.inverse());
+    let mirrored = Square::from_fn(p, |i, j| root[(p - 1 - i, j)]).into_upper_root();
+    let lower = Square::from_fn(p, |i, j| mirrored[(p - 1 - i, p - 1 - j)]);
+    Square::from_fn(p, |i, j| inverse[(i, j)]).times(&lower)
 }
 
 /// The precision of the coefficients in the linear model that matches the rows at the peak, as the

@@ -55,6 +55,9 @@ const QUADRATURE_ERROR: f64 = 0.008;
 /// The times that the quadratures may be refined and the parameters integrated anew.
 const MAX_REFINEMENTS: i32 = 5;
 
+/// The most coordinates that are added to a cloud at once. One that needs more is hopeless.
+const MAX_FLOATS: usize = 1 << 24;
+
 /// A number for each of eight sets of parameters.
 type Eight = Lanes<LANES>;
 
@@ -92,6 +95,9 @@ impl Generalised {
             peak = peak.climbed(&mut problem, 1, progress)?;
             let (coordinates, start) = Coordinates::new(&mut problem, &peak)?;
             let evaluate = &mut |points: &[f64]| {
+                if points.len() > MAX_FLOATS {
+                    return Err(not_converged());
+                }
                 let values = coordinates.log_densities(&problem, points, progress)?;
                 let evaluation = |log_density| Evaluation { log_density, log_scale: 0.0 };
                 Ok(values.into_iter().map(evaluation).collect())
@@ -119,8 +125,8 @@ impl Generalised {
 
 fn not_converged() -> Error {
     Error::Model(
-        "the posterior could not be integrated to the stated accuracy; use a narrower prior or a \
-         smaller spread, or drop a varying term"
+        "the posterior could not be integrated to the stated accuracy; use a narrower prior, fewer \
+         terms or a smaller spread"
             .into(),
     )
 }
