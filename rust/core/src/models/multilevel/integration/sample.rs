@@ -120,7 +120,9 @@ impl<'a> Sample<'a> {
         weights.iter_mut().for_each(|weight| *weight /= mass);
 
         let gaps = weights.iter().zip(drawn).map(|(weight, drawn)| (weight - drawn.weight).abs());
-        let (coefficients, scale_variance) = self.regress_scales(&weights)?;
+        // As a control variate, the regression must leave a mean of zero under the mixture.
+        let guesses: Vec<_> = drawn.iter().map(|own| own.weight).collect();
+        let (coefficients, scale_variance) = self.regress_scales(&guesses)?;
         Ok(Comparison {
             log_mass: top + mass.ln(),
             mismatch: gaps.clone().map(|gap| gap * gap).sum::<f64>() / (count - 1) as f64
