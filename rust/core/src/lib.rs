@@ -1,4 +1,4 @@
-//! Exact Bayesian posteriors from mergeable sufficient statistics, with no Python or Polars in it.
+//! Bayesian posteriors from mergeable sufficient statistics, with no Python or Polars in it.
 //!
 //! Data flows one way. [`columns`] make a [`design`], whose rows are grouped by their [`keys`] and
 //! reduced to [`stats`]. One of the [`models`] joins those with a prior into a [`posterior`], of
