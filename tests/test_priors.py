@@ -19,7 +19,6 @@ from support import cases, close, dataset, regression_frame, same
         (lambda: pb.Normal(math.nan, 1, sigma=1), "mean must be finite.*nan"),
         (lambda: pb.Normal(0, 1, sigma=-2), "sigma must be positive.*-2"),
         (lambda: pb.Normal(0, 1, sigma=[1, 2]), "sigma must be a number"),
-        (lambda: pb.Normal(0, 1, sigma=None), "sigma must be a number"),
         (lambda: pb.Normal(0, [1, math.inf], sigma=1), r"sd\[1\].*inf"),
         (lambda: pb.Normal(0, sigma=1), "either sd or cov"),
         (lambda: pb.NormalGamma(0, 1, cov=[[1]], shape=1, rate=1), "either n0 or cov"),

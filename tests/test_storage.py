@@ -8,6 +8,7 @@ import pickle
 import duckdb
 import format_1
 import format_2
+import format_3
 import numpy as np
 import polars as pl
 import polars_bayes as pb
@@ -104,6 +105,14 @@ def test_a_file_of_format_2_still_opens(name, path):
         same(saved.predict(rows), fresh.predict(rows))
         same(saved.update(rows).summary(), fresh.update(rows).summary())
         assert pb.compare_fits([saved, fresh]).height == 2 * len(fresh.keys)
+
+
+@pytest.mark.parametrize("name", format_3.FITS)
+def test_a_file_of_format_3_still_opens(name):
+    saved, fresh = pb.load(format_3.FOLDER / f"{name}.parquet"), format_3.FITS[name]()
+    assert type(saved) is type(fresh)
+    same(saved.predict(format_2.rows()[:3]), fresh.predict(format_2.rows()[:3]), 1e-6)
+    same(saved.update(format_2.rows()).summary(), fresh.update(format_2.rows()).summary(), 1e-6)
 
 
 def test_several_tables_of_any_heights_and_dtypes_share_a_file(path):

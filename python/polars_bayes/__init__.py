@@ -17,8 +17,9 @@ from polars_bayes.expressions.queries import prob_above, prob_below, quantile
 from polars_bayes.expressions.regression import coefficients
 from polars_bayes.expressions.running import running_posterior, surprise
 from polars_bayes.formula import FormulaError
-from polars_bayes.models.arrays import rlmb
+from polars_bayes.models.arrays import rglmb, rlmb
 from polars_bayes.models.cluster import lmb_dask
+from polars_bayes.models.generalised import glmerb
 from polars_bayes.models.glm import glmb
 from polars_bayes.models.grouped import posterior_by
 from polars_bayes.models.linear import lmb
@@ -45,6 +46,7 @@ from polars_bayes.results.glm.fit import GlmFit
 from polars_bayes.results.linear.fit import Fit
 from polars_bayes.results.loading import load
 from polars_bayes.results.multilevel.fit import MultilevelFit
+from polars_bayes.results.multilevel.generalised import GeneralisedMultilevelFit
 
 __all__ = [
     "Beta",
@@ -52,6 +54,7 @@ __all__ = [
     "Flat",
     "FormulaError",
     "Gamma",
+    "GeneralisedMultilevelFit",
     "GlmFit",
     "IndependentNormalGamma",
     "KnownCoefficients",
@@ -70,6 +73,7 @@ __all__ = [
     "dNormal_Gamma",
     "discoveries",
     "glmb",
+    "glmerb",
     "learn_prior",
     "lmb",
     "lmb_dask",
@@ -95,6 +99,7 @@ __all__ = [
     "prob_below",
     "quantile",
     "rank",
+    "rglmb",
     "rlmb",
     "running_posterior",
     "sample",

@@ -126,7 +126,7 @@ class Effect(NamedTuple):
 class MultilevelModel(Model):
     """A model with one group, whose shared questions are about its fixed effects."""
 
-    def __init__(self, core: _core.Multilevel, n: float) -> None:
+    def __init__(self, core: _core.Multilevel | _core.Generalised, n: float) -> None:
         super().__init__(core.fixed())
         self._whole = core
         self._n = n
@@ -205,6 +205,7 @@ class LinearMultilevelModel(MultilevelModel):
         """`stats` are those of the fixed terms, with a group for each level of the noise."""
         core = _core.Multilevel(products._core, stats._core, prior, spread, progress)
         super().__init__(core, stats.n)
+        self._linear = core
         self._without_effects = LinearModel(stats, prior)
 
     def take(self, groups: pl.Series) -> Model:
@@ -213,4 +214,4 @@ class LinearMultilevelModel(MultilevelModel):
 
     def noise_by_level(self, level: float) -> Table:
         """`mean, sd, lower, upper` of the noise variance in each level of its key."""
-        return table_of(self._whole.noise_by_level(level))
+        return table_of(self._linear.noise_by_level(level))
