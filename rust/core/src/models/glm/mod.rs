@@ -103,6 +103,13 @@ impl Glm {
         crate::runtime::memory::require(groups, brief::floats(p), || {
             format!("{groups} groups of {p} terms")
         })?;
+        // A pass over many rows holds a matrix for each of its parts, and more of them if it is wide.
+        let largest = kept.sizes().max().unwrap_or_default();
+        let matrices =
+            48 + (largest / rows::BLOCK).min(largest.saturating_mul(p * p) / 500_000_000);
+        crate::runtime::memory::require(matrices, p * p, || {
+            format!("{largest} rows of {p} terms")
+        })?;
         let dispersion = dispersion.or((!family.kind().has_dispersion()).then_some(1.0));
         let whole = Whole { kept, family, prior, dispersion, memory: Memory::new(groups) };
         Ok(Self { whole: Arc::new(whole), chosen: None })

@@ -25,13 +25,13 @@ const MAX_TERMS: usize = 6;
 /// The first grid is this much wider than Laplace's Normal, whose tails are too short.
 const WIDENING: f64 = 1.1;
 
-/// The nodes on each axis of the grids for `p` terms, from coarse to fine. Odd and even take turns,
-/// since two of a kind can miss a steep wall in the same way.
+/// The nodes on each axis of the grids for `p` terms, from coarse to fine. The nodes of consecutive
+/// orders interlace, so those two cannot miss a steep wall in the same way.
 fn orders(p: usize) -> &'static [usize] {
     match p {
-        1 | 2 => &[15, 20, 25, 28],
-        3 => &[5, 8, 15, 20],
-        4 => &[4, 7, 8, 14],
+        1 | 2 => &[15, 16, 24, 25],
+        3 => &[5, 8, 15, 16],
+        4 => &[4, 7, 8, 14, 15],
         5 | 6 => &[4, 7, 8],
         _ => &[],
     }
@@ -40,13 +40,25 @@ fn orders(p: usize) -> &'static [usize] {
 /// How far the grid of this order may differ from the one before, as a share of the limits. The gap
 /// is mostly the coarser one's error, and the more so the coarser that is.
 fn tolerance(order: usize) -> f64 {
-    if order == 7 { 1.4 } else { 0.5 }
+    match order {
+        7 => 1.4,
+        8 => 0.7,
+        14 => 0.8,
+        // This one only places the next.
+        24 => -1.0,
+        _ => 0.5,
+    }
 }
 
 /// Whether a grid resolves the density. Two that do not can still agree by chance.
 #[inline]
 fn is_smooth(order: usize, roughness: f64) -> bool {
-    roughness <= if order <= 8 { 0.12 } else { 0.06 }
+    let most = match order {
+        ..=8 => 0.12,
+        9..=15 => 0.3,
+        _ => 0.06,
+    };
+    roughness <= most
 }
 
 fn is_resolved(grid: &Cloud) -> bool {
