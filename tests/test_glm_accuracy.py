@@ -210,3 +210,28 @@ def test_draws_follow_a_separated_posterior_and_are_independent():
     assert_accurate(found.summaries(), truth.summaries())
     assert len(np.unique(draws[:, 1])) == len(draws)
     assert abs(np.corrcoef(draws[1:, 1], draws[:-1, 1])[0, 1]) < 0.015
+
+
+def test_rare_levels_among_many_rows():
+    """Each level's rows are on columns of their own, so a fit of them apart is the same posterior."""
+    x, y = problem(8, "poisson", "log", 20_000, 4)
+    rare = np.array([0, 1, 3, 9])
+    common = frame_of(x, y).with_columns(x0=1.0)
+    few = pl.DataFrame({"y": rare} | {f"r{j}": np.eye(4)[j] for j in range(4)})
+    data = pl.concat([common, few], how="diagonal_relaxed").fill_null(0)
+    fit = pb.glmb("y ~ 0 + .", data, pb.Normal(0, 3), family="poisson")
+    apart = pb.glmb("y ~ 0 + .", common, pb.Normal(0, 3), family="poisson")
+    truths = [on_a_line(lambda b, k=k: log_likelihood("poisson", "log", k, b), 3) for k in rare]
+    expected = [values(apart.summary()), *(own.summaries() for own in truths)]
+    assert_accurate(fit.summary(), np.vstack(expected))
+
+    found, expected = (own.criteria().row(0, named=True) for own in (fit, apart))
+    for own in truths:
+        mean = own.weights @ own.beta[:, 0]
+        expected["log_evidence"] += own.log_evidence
+        expected["pd"] += 2 * (own.weights @ np.exp(own.beta[:, 0]) - np.exp(mean))
+    assert found["log_evidence"] == pytest.approx(expected["log_evidence"], abs=0.05)
+    assert found["pd"] == pytest.approx(expected["pd"], abs=0.15)
+    draws = fit.sample(500, seed=0)["r0"].to_numpy()
+    below = np.interp(draws, truths[0].beta[:, 0], np.cumsum(truths[0].weights))
+    assert stats.kstest(below, "uniform").pvalue > 0.001

@@ -250,3 +250,25 @@ def test_prior_setup_widens_the_classical_covariance(data):
 def test_refusals(data, formula, options, message):
     with pytest.raises((ValueError, TypeError), match=message):
         pb.glmb(formula, data, **options)
+
+
+def test_a_slow_fit_shows_its_progress(monkeypatch):
+    from polars_bayes._data import progress
+    from polars_bayes.results.glm import solving
+
+    rows = {"key": np.arange(200), "y": np.arange(200) % 5}
+    expected = pb.glmb("y ~ 1", rows, family="poisson", by="key").summary()
+    for module in (progress, solving):
+        monkeypatch.setattr(module, "PROGRESS_DELAY", 0)
+    counts = []
+    monkeypatch.setattr(
+        progress, "_progress_bar", lambda: lambda **own: Bar(counts, own["initial"])
+    )
+    assert_frame_equal(pb.glmb("y ~ 1", rows, family="poisson", by="key").summary(), expected)
+    assert sum(counts) == 200
+
+
+class Bar:
+    def __init__(self, counts, initial):
+        self.update, self.close = counts.append, lambda: None
+        counts.append(initial)

@@ -15,6 +15,7 @@ from polars_bayes.priors.base import Prior
 from polars_bayes.results.base import BaseFit
 from polars_bayes.results.glm import rows
 from polars_bayes.results.glm.refusals import require_posterior
+from polars_bayes.results.glm.solving import solve_with_progress
 from polars_bayes.results.new_rows import Prepared
 from polars_bayes.results.solution import Solution
 from polars_bayes.results.storage import Saved, Stored
@@ -62,12 +63,23 @@ class GlmFit(BaseFit):
     def link(self) -> str:
         return self._own.family.link
 
+    def summary(self, level: float = 0.95) -> pl.DataFrame:
+        """`term, n, mean, sd, lower, upper` of each coefficient, the same on every run."""
+        solve_with_progress(self._model)
+        return super().summary(level)
+
+    def status(self) -> pl.DataFrame:
+        """Each group's `status`: "ok", or why some or all of its answers are null or NaN."""
+        solve_with_progress(self._model)
+        return super().status()
+
     def criteria(self) -> pl.DataFrame:
         """`dic, pd, log_evidence`. A quasi-likelihood has no evidence.
 
         A Poisson fit, or a binomial one with trials, adds `pearson_dispersion`: how many times the
         family's variance its rows show. Well above 1, the intervals are too narrow.
         """
+        solve_with_progress(self._model)
         columns = self._model.criteria()
         if self._may_be_overdispersed():
             columns["pearson_dispersion"] = self._model.pearson_dispersions()
