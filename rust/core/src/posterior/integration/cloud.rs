@@ -72,10 +72,12 @@ impl Cloud {
         judge: &impl Fn(&Self) -> (T, f64),
     ) -> Option<(Self, T)> {
         let mut cloud = Self::new(source, density, FIRST_POINTS)?;
+        // The worst of many estimates of an error is well above the worst error itself.
+        let aim = if cloud.dimensions < 32 { limits::AIM } else { 1.25 * limits::AIM };
         loop {
             let (answer, error) = judge(&cloud);
             let is_full = cloud.size() >= cloud.capacity();
-            if error <= if is_full { limits::ENOUGH } else { limits::AIM } {
+            if error <= if is_full { limits::ENOUGH } else { aim } {
                 return Some((cloud, answer));
             }
             let is_wasteful =
@@ -83,7 +85,7 @@ impl Cloud {
             if is_full || is_wasteful {
                 return None;
             }
-            let factor = if error > 2.5 * limits::AIM { 4 } else { 2 };
+            let factor = if error > 2.5 * aim { 4 } else { 2 };
             cloud.grow(density, factor * cloud.size())?;
         }
     }
