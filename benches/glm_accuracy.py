@@ -26,7 +26,9 @@ def shares(rng: np.random.Generator, family: Any, link: Any) -> np.ndarray | Non
     x = np.c_[np.ones(rows), rng.standard_t(4, size=(rows, terms - 1))]
     eta = x @ rng.normal(0, rng.choice([0.5, 1]), terms)
     y = oracle.responses(rng, family, link, eta, rng.choice([0.05, 0.3, 2]))
-    truth = oracle.brute_force(family, link, x, y, sd)
+    # With an unknown dispersion, a remote tail of the sd needs many more points.
+    power = 19 if family in ("gamma", "negative_binomial") else 16
+    truth = oracle.brute_force(family, link, x, y, sd, power=power)
     if truth.weights @ truth.weights > 1 / FEWEST_POINTS:
         return None
     frame, prior = oracle.frame_of(x, y), pb.Normal(0, sd)
