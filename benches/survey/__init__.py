@@ -4,7 +4,7 @@
 # isort: off
 import targets  # noqa: F401
 import decisions  # noqa: F401
-import glm  # noqa: F401
+from survey import glm  # noqa: F401
 import multilevel  # noqa: F401
 import generalised  # noqa: F401
 from survey import expressions, regression, new_rows, groups, scoring, priors  # noqa: F401
