@@ -6,7 +6,9 @@ use criterion::{BenchmarkId, Criterion, Throughput, criterion_group, criterion_m
 use polars_bayes_core::answers::{self, Comparison};
 use polars_bayes_core::columns::{Column, Values};
 use polars_bayes_core::design::{Design, Layout, Rows, Sizes, Term};
-use polars_bayes_core::dist::{Beta, Distribution, Gamma, Marginal, Probability, StudentT};
+use polars_bayes_core::dist::{
+    Beta, Distribution, Gamma, Marginal, Posterior, Probability, StudentT,
+};
 use polars_bayes_core::models::linear::{LinearModel, Prior};
 use polars_bayes_core::models::pooling::{Noise, learn_normal};
 use polars_bayes_core::runtime::random::{self, Purpose};
@@ -83,13 +85,15 @@ fn distributions(criterion: &mut Criterion) {
             bencher.iter(|| black_box(marginal).quantile(probability))
         });
     }
-    let arms = [100.0, 110.0, 95.0].map(|alpha| Ok(beta(alpha)));
+    let arms = [100.0, 110.0, 95.0].map(|alpha| Ok(Posterior::Exact(beta(alpha))));
     let comparison = Comparison {
         arms: &arms,
         bounds: &[0, 3],
         is_control: &[true, false, false],
         lower_is_better: false,
         level: 0.95,
+        is_relative: false,
+        margin: None,
     };
     criterion.bench_function("compare 3 Beta arms", |bencher| bencher.iter(|| comparison.run()));
 }

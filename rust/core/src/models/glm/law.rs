@@ -178,10 +178,7 @@ impl Law for GlmLaw<'_> {
                 Some(Box::new(own.combination(&form[1..], form[0], self.reach)?) as _)
             }),
         };
-        found.map_or_else(
-            || FormMarginal::Estimate(self.centre(form)),
-            |own| FormMarginal::Other(own),
-        )
+        found.map_or_else(|| FormMarginal::Estimate(self.centre(form)), FormMarginal::Other)
     }
 
     fn spherical_noise(&self) -> Option<f64> {

@@ -55,11 +55,6 @@ impl Multilevel {
             pd += self.nodes.weights[node]
                 * (n * ((own / variance).ln() + log_gap) + growth / (2.0 * STEP));
         }
-        Ok(Criteria {
-            dic: Some(deviance_at_mean + 2.0 * pd),
-            pd: Some(pd),
-            log_evidence,
-            ..Criteria::default()
-        })
+        Ok(Criteria { dic: Some(deviance_at_mean + 2.0 * pd), pd: Some(pd), log_evidence })
     }
 }

@@ -47,7 +47,7 @@ impl Multilevel {
                     let find =
                         || probabilities.map(|own| standard.quantile(own).unwrap_or(f64::NAN));
                     own.quantiles(
-                        &probabilities,
+                        probabilities,
                         standards.entry(own.df.to_bits()).or_insert_with(find),
                     )
                 });

@@ -261,7 +261,8 @@ fn balanced_points(cloud: &Cloud, wanted: &[bool]) -> Result<Option<Vec<Vec<f64>
         return Ok(None);
     };
     let point = |row: usize| {
-        let sign = |column: usize| if (row & column).count_ones() % 2 == 0 { 1.0 } else { -1.0 };
+        let sign =
+            |column: usize| if (row & column).count_ones().is_multiple_of(2) { 1.0 } else { -1.0 };
         let (mut values, mut point) = (mean.clone(), vec![0.0; wanted.len()]);
         add_lower_times(&root, &(1..=axes.len()).map(sign).collect::<Vec<_>>(), &mut values);
         axes.iter().zip(values).for_each(|(&axis, value)| point[axis] = value);

@@ -433,8 +433,8 @@ impl Sums {
                 total * z[i]
             };
             self.firsts[i] += first;
-            for j in i.max(2)..p {
-                self.seconds[i][j] = first.mul_add(z[j], self.seconds[i][j]);
+            for (second, &z) in self.seconds[i][..p].iter_mut().zip(&z[..p]).skip(i.max(2)) {
+                *second = first.mul_add(z, *second);
             }
         }
         for (higher, &shift) in self.higher[2..p].iter_mut().zip(&shifts[2..]) {

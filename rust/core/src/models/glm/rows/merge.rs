@@ -14,6 +14,9 @@ const PROBE_ROWS: usize = 4096;
 /// The fewest rows that one task merges.
 const TASK_ROWS: usize = 1 << 14;
 
+/// Picks one of a part's columns, if it has it.
+type Pick<'a> = dyn Fn(&Columns<Vec<f64>>) -> Option<&Vec<f64>> + 'a;
+
 impl Kept {
     /// The rows of all `parts` in so many new `groups`, with each old group sent to its target.
     pub fn joined(parts: &[&Self], targets: &[&[u32]], groups: usize) -> Result<Self> {
@@ -34,7 +37,7 @@ impl Kept {
         let rows = bounds[groups];
         memory::require(rows, first.columns.iter().count(), || format!("{rows} kept rows"))?;
 
-        let join = |pick: &dyn Fn(&Columns<Vec<f64>>) -> Option<&Vec<f64>>, absent: f64| {
+        let join = |pick: &Pick, absent: f64| {
             parts.iter().find_map(|part| pick(&part.columns))?;
             let (mut values, mut next) = (vec![absent; rows], bounds.clone());
             for (part, targets) in parts.iter().zip(targets) {
