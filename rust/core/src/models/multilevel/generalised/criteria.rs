@@ -3,11 +3,11 @@
 use super::kernels::Given;
 use super::quadrature::{self, grid};
 use super::rows::push_fixed_parts;
-use super::{Eight, Generalised, MAX_COLUMNS};
+use super::{Eight, Generalised, MAX_COLUMNS, ZEROS};
 use crate::Result;
 use crate::models::glm::family::Conditional;
 use crate::numeric::elementary::select;
-use crate::numeric::lanes::Lanes;
+use crate::numeric::lanes::{LANES, Lanes};
 use crate::numeric::{add_scaled, dot};
 use crate::posterior::Criteria;
 
@@ -68,7 +68,7 @@ impl Generalised {
         let (problem, probes) = (&self.problem, &self.tiers.typical(&self.problem)[..]);
         let mean = |finer: usize| {
             let values = problem.log_densities(probes, 1, finer)?;
-            Ok(values.iter().flat_map(|own| own.0).sum::<f64>() / (8 * values.len()) as f64)
+            Ok(values.iter().flat_map(|own| own.0).sum::<f64>() / (LANES * values.len()) as f64)
         };
         let planned = mean(0)?;
         let constants = self.coordinates.frame.root.log_determinant()
@@ -101,7 +101,7 @@ impl Generalised {
                 problem.for_each_level(run, &points[batch], &mut |level, conditional, _| {
                     let grid = grid(problem.columns, level.plan.rung);
                     conditional.integrate(grid, &mut shares);
-                    let (mut own_total, mut sums) = (Eight::ZERO, super::ZEROS);
+                    let (mut own_total, mut sums) = (Eight::ZERO, ZEROS);
                     for (node, &share) in grid.iter().zip(&shares) {
                         let own = conditional.at(&node.splat()).1;
                         own_total += share * problem.kernels.total(&conditional.given, &own);

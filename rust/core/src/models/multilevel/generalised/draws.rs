@@ -143,11 +143,9 @@ impl Generalised {
                         let (scores, volume) = proposal.at(&deviates);
                         let (effects, log_density) = conditional.log_density(&scores);
                         let chances = exponentials(log_density - log_integral) * volume / bounds;
-                        for lane in 0..LANES {
-                            if is_open[lane] {
-                                (0..k).for_each(|own| drawn[own].0[lane] = effects[own].0[lane]);
-                                is_open[lane] = rng.random::<f64>() >= chances.0[lane];
-                            }
+                        for (lane, is_open) in is_open.iter_mut().enumerate().filter(|own| *own.1) {
+                            (0..k).for_each(|own| drawn[own].0[lane] = effects[own].0[lane]);
+                            *is_open = rng.random::<f64>() >= chances.0[lane];
                         }
                     }
                     drawn

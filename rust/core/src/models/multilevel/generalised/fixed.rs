@@ -69,7 +69,7 @@ impl<'a> Model for &'a Generalised {
         for (term, form) in forms.chunks_exact_mut(p + 1).take(p + 1).enumerate() {
             form[1 + term % p] = 1.0;
         }
-        FixedSolver { model: *self, forms }
+        FixedSolver { model: self, forms }
     }
 }
 

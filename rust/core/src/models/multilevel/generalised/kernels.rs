@@ -60,8 +60,8 @@ impl<'a> Given<'a> {
 #[inline(always)]
 fn predictors(row: &Observation, fixed: &Eight, effects: &Vector) -> Eight {
     let mut etas = *fixed;
-    for column in 0..MAX_COLUMNS {
-        etas.add_times(row.varying[column], &effects[column]);
+    for (&value, effect) in row.varying.iter().zip(effects) {
+        etas.add_times(value, effect);
     }
     etas
 }
@@ -157,8 +157,8 @@ impl<L: Likelihood> Kernels for L {
                     for i in 0..MAX_COLUMNS {
                         let value = row.count * row.varying[i];
                         gradient[i].add_times(value, &slopes);
-                        for j in 0..=i {
-                            information[i][j].add_times(-value * row.varying[j], &curvatures);
+                        for (sum, other) in information[i][..=i].iter_mut().zip(&row.varying) {
+                            sum.add_times(-value * other, &curvatures);
                         }
                     }
                 }
@@ -186,8 +186,8 @@ impl<L: Likelihood> Kernels for L {
                         own.0[lane] = row.count * weights.0[lane] * slope;
                     }
                     *sum += own;
-                    for column in 0..MAX_COLUMNS {
-                        gradient[column].add_times(row.varying[column], &own);
+                    for (sum, &value) in gradient.iter_mut().zip(&row.varying) {
+                        sum.add_times(value, &own);
                     }
                 }
                 gradient

@@ -32,7 +32,7 @@ use std::collections::HashMap;
 use std::sync::{Arc, Mutex, OnceLock};
 
 use super::Progress;
-use super::integration::{Cloud, Evaluation};
+use super::integration::{Cloud, Evaluation, Peak};
 use crate::models::glm::rows::Kept;
 use crate::numeric::lanes::{LANES, Lanes};
 use crate::{Error, Result};
@@ -57,6 +57,9 @@ const MAX_REFINEMENTS: i32 = 5;
 
 /// The most coordinates that are added to a cloud at once. One that needs more is hopeless.
 const MAX_FLOATS: usize = 1 << 24;
+
+/// The largest share of the points at which the density may fail to be found.
+const MOST_FAILURES: f64 = 0.01;
 
 /// A number for each of eight sets of parameters.
 type Eight = Lanes<LANES>;
@@ -94,15 +97,7 @@ impl Generalised {
             problem.refine(&probes, total_error / problem.levels() as f64)?;
             peak = peak.climbed(&mut problem, 1, progress)?;
             let (coordinates, start) = Coordinates::new(&mut problem, &peak)?;
-            let evaluate = &mut |points: &[f64]| {
-                if points.len() > MAX_FLOATS {
-                    return Err(not_converged());
-                }
-                let values = coordinates.log_densities(&problem, points, progress)?;
-                let evaluation = |log_density| Evaluation { log_density, log_scale: 0.0 };
-                Ok(values.into_iter().map(evaluation).collect())
-            };
-            let cloud = Cloud::around(evaluate, &start, problem.cost() / LANES, f64::INFINITY)?;
+            let cloud = integrated(&problem, &coordinates, &start, progress)?;
             let tiers = Tiers::new(&problem, &coordinates, &cloud)?;
             probes = tiers.typical(&problem);
             if problem.quadrature_error(&probes)? <= QUADRATURE_ERROR {
@@ -121,6 +116,29 @@ impl Generalised {
         }
         Err(not_converged())
     }
+}
+
+/// The cloud of the parameters, in these `coordinates`.
+fn integrated(
+    problem: &Problem,
+    coordinates: &Coordinates,
+    start: &Peak,
+    progress: Progress,
+) -> Result<Cloud> {
+    let (mut tried, mut failed) = (0, 0);
+    let evaluate = &mut |points: &[f64]| {
+        if points.len() > MAX_FLOATS {
+            return Err(not_converged());
+        }
+        let values = coordinates.log_densities(problem, points, progress)?;
+        tried += values.len();
+        failed += values.iter().filter(|own| own.is_infinite()).count();
+        let evaluation = |log_density| Evaluation { log_density, log_scale: 0.0 };
+        Ok(values.into_iter().map(evaluation).collect())
+    };
+    let cloud = Cloud::around(evaluate, start, problem.cost() / LANES, f64::INFINITY)?;
+    // A point at which some level has no mode counts for nothing, which is right only far out.
+    (failed as f64 <= MOST_FAILURES * tried as f64).then_some(cloud).ok_or_else(not_converged)
 }
 
 fn not_converged() -> Error {

@@ -196,8 +196,8 @@ mod tests {
     #[test]
     fn the_loops_match_the_general_ones() {
         let row = |index: usize| Observation {
-            response: response((index % 2) as f64, 1.0 + f64::from(index % 7 == 0)),
-            count: if index % 11 == 0 { 2.5 } else { 1.0 },
+            response: response((index % 2) as f64, 1.0 + f64::from(index.is_multiple_of(7))),
+            count: if index.is_multiple_of(11) { 2.5 } else { 1.0 },
             varying: [0.8, 0.0, 0.0],
         };
         let rows: Vec<_> = (0..900).map(row).collect();

@@ -153,7 +153,7 @@ impl Problem {
         Level { design, rows, plan: self.plans.get(level).copied().unwrap_or_default() }
     }
 
-    /// The power by which a quasi-likelihood's φ divides it.
+    /// What the log-likelihood is divided by: φ in a quasi family, and otherwise 1.
     pub fn divisor(&self) -> f64 {
         let Specification { family, dispersion, .. } = &self.specification;
         dispersion.filter(|_| !family.kind().has_dispersion()).unwrap_or(1.0)

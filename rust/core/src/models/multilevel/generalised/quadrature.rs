@@ -168,10 +168,8 @@ impl<'a> Conditional<'a> {
         let mut is_moving = [false; LANES];
         for _ in 0..MAX_STEPS {
             let (mut pull, mut information) = self.kernels.expand(&self.given, &effects);
-            for i in 0..k {
-                for j in 0..i {
-                    information[j][i] = information[i][j];
-                }
+            for (i, j) in [(1, 0), (2, 0), (2, 1)] {
+                information[j][i] = information[i][j];
             }
             Lanes::add_scaled(&mut pull[..k], Eight::ONE, &times(k, &information, &effects));
             self.spread = posterior_root(k, self.root, &information);
@@ -187,8 +185,8 @@ impl<'a> Conditional<'a> {
             }
             let squared_sds = Lanes::dot(&step[..k], &times(k, &information, &step));
             let squared_miss = squared_sds * change * change;
-            for lane in 0..LANES {
-                is_moving[lane] = (change.0[lane] > 0.1) | (squared_miss.0[lane] > 1e-3);
+            for (lane, is_moving) in is_moving.iter_mut().enumerate() {
+                *is_moving = (change.0[lane] > 0.1) | (squared_miss.0[lane] > 1e-3);
             }
             if is_moving == [false; LANES] {
                 break;
@@ -205,9 +203,9 @@ impl<'a> Conditional<'a> {
         for i in 0..k {
             volume = volume * self.spread[i][i];
         }
-        for lane in 0..LANES {
+        for (lane, is_moving) in is_moving.into_iter().enumerate() {
             self.constant.0[lane] = ln(volume.0[lane]) - k as f64 * LN_ROOT_TAU;
-            self.mode[0].0[lane] = select(is_moving[lane], f64::NAN, self.mode[0].0[lane]);
+            self.mode[0].0[lane] = select(is_moving, f64::NAN, self.mode[0].0[lane]);
         }
     }
 

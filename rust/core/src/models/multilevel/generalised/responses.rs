@@ -5,7 +5,7 @@ use std::ops::Range;
 use super::super::{PlacedRows, UNSEEN};
 use super::draws::{Source, stream};
 use super::estimate::estimate;
-use super::particles::{Fixed, Form, Topic};
+use super::particles::{Fixed, Form, Particles, Topic};
 use super::problem::Level;
 use super::rows::{Observation, gathered, observations, push_fixed_parts};
 use super::{Eight, Generalised};
@@ -252,7 +252,7 @@ impl Asked<'_> {
     /// The same, with a distribution of the linear predictor for each stretch of φ.
     fn stratified(
         &self,
-        particles: &super::particles::Particles,
+        particles: &Particles,
         form: &Form,
         row: &Observation,
     ) -> Predictive<'static> {
