@@ -58,6 +58,12 @@ const MAX_REFINEMENTS: i32 = 5;
 /// The most coordinates that are added to a cloud at once. One that needs more is hopeless.
 const MAX_FLOATS: usize = 1 << 24;
 
+/// The sd from which the coordinate of a spread, or ln φ, is far from Normal.
+const WIDE: f64 = 0.1;
+
+/// The time that is spent on points whether or not they seem needed.
+const SPARE_NANOSECONDS: usize = 100_000_000;
+
 /// The largest share of the points at which the density may fail to be found.
 const MOST_FAILURES: f64 = 0.01;
 
@@ -136,7 +142,12 @@ fn integrated(
         let evaluation = |log_density| Evaluation { log_density, log_scale: 0.0 };
         Ok(values.into_iter().map(evaluation).collect())
     };
-    let cloud = Cloud::around(evaluate, start, problem.cost() / LANES, f64::INFINITY)?;
+    // A few points can miss the tail of a wide spread, and so hide what the proposal has wrong there.
+    let is_wide = (problem.terms()..problem.dimensions())
+        .any(|axis| start.covariance[(axis, axis)] > WIDE * WIDE);
+    let cost = problem.cost() / LANES;
+    let fewest = (SPARE_NANOSECONDS / cost).clamp(if is_wide { 256 } else { 16 }, 8192);
+    let cloud = Cloud::around(evaluate, start, cost, fewest, f64::INFINITY)?;
     // A point at which some level has no mode counts for nothing, which is right only far out.
     (failed as f64 <= MOST_FAILURES * tried as f64).then_some(cloud).ok_or_else(not_converged)
 }

@@ -95,17 +95,24 @@ impl Cloud {
     /// `df` degrees of freedom, which are infinite if it is known.
     pub fn new(evaluate: &mut Evaluate, start: Vec<f64>, cost: usize, df: f64) -> Result<Self> {
         let peak = mode::find(evaluate, start)?;
-        Self::around(evaluate, &peak, cost, df)
+        Self::around(evaluate, &peak, cost, 16, df)
     }
 
-    /// The same, from a `peak` that is already known.
-    pub fn around(evaluate: &mut Evaluate, peak: &Peak, cost: usize, df: f64) -> Result<Self> {
+    /// The same, from a `peak` that is already known, and with at least the `fewest` evaluations.
+    pub fn around(
+        evaluate: &mut Evaluate,
+        peak: &Peak,
+        cost: usize,
+        fewest: usize,
+        df: f64,
+    ) -> Result<Self> {
         let dimension = peak.centre.len();
         let axes = Axis::scan(evaluate, peak)?;
         let mut proposal = Proposal::of_peak(peak)?;
         let scale_error = if df.is_finite() { (0.5 / df).sqrt() } else { 1.0 };
         // A millisecond of evaluations is spent whether or not they seem needed.
-        let mut least = (1_000_000 / cost).min(1024).max(4 * dimension).max(16).next_power_of_two();
+        let mut least =
+            (1_000_000 / cost).min(1024).max(4 * dimension).max(fewest).next_power_of_two();
 
         // The dearer the points, the sooner a better proposal pays.
         let (per_axis, patience) = if cost > 20_000 { (128, 5.0) } else { (256, 16.0) };
