@@ -4,8 +4,9 @@ import numpy as np
 import polars as pl
 import polars_bayes as pb
 import pytest
-from accuracy_rule import within_rule
+from accuracy_rule import SUMMARY, within_rule
 from brute_glmm import MEANS, Brute, summary
+from scipy import special, stats
 from support import cases, dataset
 
 FAMILIES = [
@@ -99,3 +100,34 @@ def test_rows_are_scored_left_out_and_averaged():
     )
     criteria = fit.criteria().row(0, named=True)
     assert criteria["dic"] - criteria["pd"] == pytest.approx(-2 * sum(log_likelihoods), abs=0.1)
+
+
+@pytest.mark.parametrize("tally", [(1960, 39, 1), (1960, 40, 0), (9000, 7000, 4000)])
+def test_many_levels_of_two_rows(tally):
+    """So many levels have 0, 1 and 2 successes, which leaves a posterior that a grid can sum."""
+    successes = np.repeat([0, 1, 2], tally)
+    rows = pl.DataFrame({"g": np.arange(successes.size), "y": successes, "of": 2})
+    fit = pb.glmerb("y ~ 1 + (1 | g)", rows, pb.Normal(0, 5), family="binomial", trials="of")
+    found, spread = fit.summary().row(0, named=True), fit.spreads().row(0, named=True)
+    intercept = found["mean"] + found["sd"] * np.linspace(-12, 6, 300)[:, None, None]
+    reach = 2 * (spread["upper"] - spread["lower"])
+    edges = np.linspace(max(spread["mean"] - reach, 0), spread["mean"] + reach, 151)
+    sd = (edges[1:, None] + edges[:-1, None]) / 2
+    # Each sd has the grid of effects shifted, so that together they leave no gaps.
+    scores = 0.2 * (np.arange(-35, 35) + (0.618 * np.arange(150)[:, None]) % 1)
+    rates = special.expit(intercept + sd * scores)
+    cells = [stats.norm.pdf(scores) * rates**y * (1 - rates) ** (2 - y) for y in range(3)]
+    sums = [own.sum(axis=2, keepdims=True) for own in cells]
+    logs = sum(count * np.log(own) for count, own in zip(tally, sums, strict=True))
+    weights = special.softmax(logs + stats.norm(0, 5).logpdf(intercept) + stats.t(3).logpdf(sd))
+
+    within_rule(fit.summary(), summary(intercept.ravel(), weights.sum(axis=(1, 2)))[None, :4])
+    expected = dict(
+        zip([*SUMMARY, "median"], summary(sd.ravel(), weights.sum(axis=(0, 2))), strict=True)
+    )
+    within_rule(fit.spreads(), expected, SPREAD)
+    effects = np.array(
+        [summary(sd * scores, (weights * cells[y] / sums[y]).sum(0)) for y in range(3)]
+    )
+    found, expected = fit.effects("g"), effects[successes, :4]
+    within_rule(found, expected)
