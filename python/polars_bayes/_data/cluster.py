@@ -27,6 +27,13 @@ _FAN_IN = 8
 _Summary = TypeVar("_Summary")
 
 
+def listed_partitions(partitions: Any, argument: str) -> Sequence[Any]:
+    parts = partitions.to_delayed() if hasattr(partitions, "to_delayed") else partitions
+    if not isinstance(parts, list | tuple) or not parts:
+        raise TypeError(f"{argument} must be a Dask DataFrame, or a list that is not empty")
+    return parts
+
+
 class DaskPartitions(Partitioned):
     """Partitions on a cluster, with one schema for the columns that a model may read."""
 
@@ -44,7 +51,7 @@ class DaskPartitions(Partitioned):
 
         A model `is_plain` if it applies no function to its columns.
         """
-        self._client = client
+        self._client = client or optional_module("distributed", "dask").get_client()
         self._by = by
         self._delayed = optional_module("dask", "dask").delayed
         self._parts = [self._delayed(part, traverse=False, pure=False) for part in parts]

@@ -12,7 +12,8 @@ from polars_bayes._native import Floats
 from polars_bayes._native.glm import Family, GlmModel, default_prior
 from polars_bayes.models.glm import gathered_rows
 from polars_bayes.priors.glm import as_normal
-from polars_bayes.results.glm.fit import GlmFit, Settings
+from polars_bayes.results.glm.base import Settings
+from polars_bayes.results.glm.fit import GlmFit
 
 #: A prior this many times as wide as the default stands in for a flat one.
 _FLATNESS = 1e7

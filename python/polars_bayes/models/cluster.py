@@ -6,8 +6,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from polars_bayes._base.arguments import IntoKeys, key_names
-from polars_bayes._base.optional import optional_module
-from polars_bayes._data.cluster import DaskPartitions
+from polars_bayes._data.cluster import DaskPartitions, listed_partitions
 from polars_bayes._design.options import Options
 from polars_bayes.formula.syntax import parse
 from polars_bayes.models.linear import lmb
@@ -67,13 +66,10 @@ def on_cluster(
     formula: str, partitions: Any, client: Any, keys: tuple[str, ...], options: Options
 ) -> DaskPartitions:
     """`partitions` as data for any model. `keys` are the key columns that `formula` lacks."""
-    client = client or optional_module("distributed", "dask").get_client()
     for name, value in options.given().items():
         if not isinstance(value, str):
             raise TypeError(f"{name} must be a column name here, got {type(value).__name__}")
-    parts = partitions.to_delayed() if hasattr(partitions, "to_delayed") else partitions
-    if not isinstance(parts, list | tuple) or not parts:
-        raise TypeError("partitions must be a Dask DataFrame, or a list that is not empty")
+    parts = listed_partitions(partitions, "partitions")
     nodes = [node for side in parse(formula) for node in side.walk()]
     kinds = {node.kind for node in nodes}
     mentioned = {node.text for node in nodes if node.kind in ("name", "string")}

@@ -25,7 +25,7 @@ from polars_bayes.priors.glm import (
 )
 from polars_bayes.priors.kinds import Normal
 from polars_bayes.results.glm import refusals
-from polars_bayes.results.glm.fit import Settings
+from polars_bayes.results.glm.base import Settings
 from polars_bayes.results.multilevel.generalised import (
     GeneralisedGatherer,
     GeneralisedMultilevelFit,

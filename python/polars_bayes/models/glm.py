@@ -24,7 +24,8 @@ from polars_bayes.priors.glm import (
 from polars_bayes.priors.kinds import Normal
 from polars_bayes.results.coefficients import SUMMARY_COLUMNS
 from polars_bayes.results.glm import refusals
-from polars_bayes.results.glm.fit import GlmFit, Settings
+from polars_bayes.results.glm.base import Settings
+from polars_bayes.results.glm.fit import GlmFit
 from polars_bayes.results.glm.rows import GlmGatherer, GroupedRows
 
 FamilyName: TypeAlias = Literal["binomial", "poisson", "gamma", "negative_binomial"]

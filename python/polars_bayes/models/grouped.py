@@ -18,9 +18,8 @@ from polars_bayes._base.columns import (
     require_columns,
 )
 from polars_bayes._base.messages import suggestion
-from polars_bayes._base.optional import optional_module
 from polars_bayes._base.plugin import Input
-from polars_bayes._data.cluster import DaskPartitions
+from polars_bayes._data.cluster import DaskPartitions, listed_partitions
 from polars_bayes._data.opening import IntoFrame, as_source
 from polars_bayes._data.sources import Partitioned, Source
 from polars_bayes._design.options import ComputedOption
@@ -192,10 +191,7 @@ def _by_column(value: Any, argument: str, responses: Mapping[str, pl.Expr]) -> d
 
 
 def _on_cluster(data: Any, client: Any, keys: tuple[str, ...], exprs: list[pl.Expr]) -> Source:
-    client = client or optional_module("distributed", "dask").get_client()
-    parts = data.to_delayed() if hasattr(data, "to_delayed") else data
-    if not parts:
-        raise TypeError("data must be a table, a Dask DataFrame, or a list that is not empty")
+    parts = listed_partitions(data, "data")
     names = [name for expr in exprs for name in expr.meta.root_names()]
     is_plain = all(column_name(expr) is not None or expr.meta.is_literal() for expr in exprs)
     return DaskPartitions(

@@ -2,38 +2,28 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
-from typing import Any, NamedTuple, Self
+from typing import Any, Self
 
 import polars as pl
 
 from polars_bayes import _native
 from polars_bayes._design.specification import Specification
-from polars_bayes._native.glm import CoefficientPrior, Family, GlmModel
+from polars_bayes._native.glm import GlmModel
 from polars_bayes._statistics.gathering import Gathered
 from polars_bayes.priors.base import Prior
-from polars_bayes.results.base import BaseFit
 from polars_bayes.results.glm import rows
+from polars_bayes.results.glm.base import BaseGlmFit, Settings
 from polars_bayes.results.glm.refusals import require_posterior
 from polars_bayes.results.glm.solving import solve_with_progress
 from polars_bayes.results.new_rows import Prepared
 from polars_bayes.results.solution import Solution
-from polars_bayes.results.storage import Saved, Stored
+from polars_bayes.results.storage import Saved
 
 #: With more groups than this, printing solves only the first.
 _PRINTED_GROUPS = 200
 
 
-class Settings(NamedTuple):
-    """What a GLM is, beside its formula and its rows."""
-
-    family: Family
-    dispersion: float | None
-    """If it was given."""
-    prior: CoefficientPrior
-
-
-class GlmFit(BaseFit):
+class GlmFit(BaseGlmFit):
     """What `glmb` returns. It keeps its distinct rows, and never changes: `update` gives a new one.
 
     With `by`, every table starts with the keys and is sorted by them.
@@ -54,14 +44,6 @@ class GlmFit(BaseFit):
         super().__init__(solution, rows.GlmGatherer(family), gathered)
         if not specification.by:
             require_posterior(solution, gathered.null_columns)
-
-    @property
-    def family(self) -> str:
-        return self._own.family.name
-
-    @property
-    def link(self) -> str:
-        return self._own.family.link
 
     def summary(self, level: float = 0.95) -> pl.DataFrame:
         """`term, n, mean, sd, lower, upper` of each coefficient, the same on every run."""
@@ -88,40 +70,14 @@ class GlmFit(BaseFit):
     def __reduce__(self) -> tuple[Any, ...]:
         return GlmFit, (self._solution.specification, self.prior, self._own, self._gathered)
 
-    def _may_be_overdispersed(self) -> bool:
-        specification = self._solution.specification
-        has_trials = specification.options.trials is not None or specification.formula.has_cbind
-        return self.family == "poisson" or has_trials
-
     def _refitted(self, gathered: Gathered[rows.GroupedRows]) -> Self:
         return type(self)(self._solution.specification, self.prior, self._own, gathered)
 
-    def _stored(self) -> Stored:
-        details = {**self._settings(), "coefficients": self._own.prior._asdict()}
-        return rows.to_stored(self._gathered.part, details)
-
     @classmethod
     def _restored(cls, saved: Saved) -> Self:
-        details = saved.stored.details
-        settings = Settings(
-            Family(details["family"], details["link"]),
-            details["dispersion"],
-            CoefficientPrior(**details["coefficients"]),
-        )
+        settings = Settings.from_details(saved.stored.details)
         part = rows.from_stored(saved.specification, saved.stored)
         return cls(saved.specification, saved.prior, settings, Gathered(part, saved.footprint))
-
-    def _settings(self) -> Mapping[str, object]:
-        return {"family": self.family, "link": self.link, "dispersion": self._own.dispersion}
-
-    def _predicted(
-        self, prepared: Prepared, level: float, *, is_noisy: bool, scale: str
-    ) -> _native.Table:
-        if scale == "response":
-            return super()._predicted(prepared, level, is_noisy=is_noisy, scale=scale)
-        if is_noisy:
-            raise ValueError("an observation is on the response's scale; leave out scale='link'")
-        return _model_of(prepared).predict_link(prepared.rows, level)
 
     def _log_densities(self, prepared: Prepared) -> pl.Series:
         return _model_of(prepared).log_densities(prepared.rows)
@@ -133,10 +89,7 @@ class GlmFit(BaseFit):
         return _model_of(at).averages(at.rows, None if control is None else control.rows, level)
 
     def _printed_lines(self) -> list[str]:
-        family = f"family: {self.family}, with the {self.link} link"
-        if self._own.dispersion is not None:
-            family += f" and dispersion {self._own.dispersion:g}"
-        return [family, *self._dispersion_lines()]
+        return [*super()._printed_lines(), *self._dispersion_lines()]
 
     def _dispersion_lines(self) -> list[str]:
         """What the rows say of the dispersion, in the typical one of the first groups."""
