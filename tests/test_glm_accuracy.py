@@ -213,7 +213,7 @@ def test_draws_follow_a_separated_posterior_and_are_independent():
 
 
 def test_rare_levels_among_many_rows():
-    """Each level's rows are on columns of their own, so a fit of them apart is the same posterior."""
+    """Each level's rows are on columns of their own, so a fit of them apart is the same."""
     x, y = problem(8, "poisson", "log", 20_000, 4)
     rare = np.array([0, 1, 3, 9])
     common = frame_of(x, y).with_columns(x0=1.0)

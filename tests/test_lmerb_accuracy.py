@@ -8,6 +8,7 @@ import polars_bayes as pb
 import pytest
 from accuracy_rule import within_rule
 from dense_multilevel import Dense, Term
+from scipy import special, stats
 from support import cases, close, dataset, same, values
 from threadpoolctl import threadpool_limits
 
@@ -129,6 +130,39 @@ def test_draws_are_joint(name):
     close(total.std(axis=1), expected["sd"], 0.05)
     noise = (fit.simulate(new, count, seed=5).T - total) / fixed["(sigma)"].to_numpy()
     close(noise.std(axis=1), 1, 0.05)
+
+
+@pytest.mark.parametrize("shape", [(40, 300, 2), (6000, 2, 2)])
+@pytest.mark.parametrize("sds", [(0, 1), (0.03, 0), (0.1, 0.15)])
+def test_spreads_at_zero_among_many_levels(shape, sds):
+    """Balanced nested rows have a likelihood in three sums of squares."""
+    rng, (outer, inner, size) = np.random.default_rng(0), shape
+    y = rng.normal(size=shape) + sds[1] * rng.normal(size=(outer, inner, 1))
+    y += sds[0] * rng.normal(size=(outer, 1, 1))
+    row = np.arange(y.size)
+    data = pl.DataFrame({"y": y.ravel(), "a": row // (inner * size), "b": row // size})
+    found = pb.lmerb("y ~ 1 + (1 | a) + (1 | b)", data).spreads()
+
+    points = stats.qmc.Sobol(3, seed=1).random(2**17)
+    reach = 2 * (found["upper"] - found["lower"]).to_numpy()
+    low, high = np.maximum(found["mean"].to_numpy() - reach, 0), found["mean"].to_numpy() + reach
+    relative = low + points[:, :2] * (high - low)
+    of_b = 1 + size * relative[:, 1] ** 2
+    of_a = of_b + inner * size * relative[:, 0] ** 2
+    means = y.mean(axis=2)
+    parts = y.var(axis=2).mean() + means.var(axis=1).mean() / of_b + means.mean(axis=1).var() / of_a
+    logs = (
+        outer * (inner - 1) * np.log(of_b)
+        + (outer - 1) * np.log(of_a)
+        + (y.size - 1) * np.log(parts)
+    )
+    weights = special.softmax(stats.t(3).logpdf(relative).sum(axis=1) - logs / 2)
+    sigma = np.sqrt(parts) * (1 + special.ndtri(points[:, 2]) / np.sqrt(2 * y.size))
+    for index, own in enumerate(relative.T * sigma):
+        ends = np.quantile(own, [0.5, 0.025, 0.975], weights=weights, method="inverted_cdf")
+        expected = {"mean": weights @ own, "sd": np.sqrt(np.cov(own, aweights=weights))}
+        expected |= dict(zip(["median", "lower", "upper"], ends, strict=True))
+        within_rule(found[index], expected, ["mean", "median", "lower", "upper"])
 
 
 def small(levels=5, seed=0):
