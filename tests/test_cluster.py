@@ -221,3 +221,9 @@ def test_group_terms_give_a_multilevel_fit(client, df, noise):
     whole = pb.lmerb(formula, df, noise=noise)
     same(fit.summary(), whole.summary(), 1e-6)
     same(fit.effects("g"), whole.effects("g"), 1e-6, 1e-8)
+
+
+def test_lmerb_takes_a_dask_dataframe(client, df):
+    formula = "y ~ z + (x | g)"
+    fit = pb.lmerb(formula, dd.from_pandas(df.to_pandas(), npartitions=3))
+    same(fit.summary(), pb.lmerb(formula, df).summary(), 1e-6)

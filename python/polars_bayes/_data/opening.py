@@ -54,9 +54,8 @@ def as_source(data: IntoFrame, argument: str = "data") -> Source:
         or is_from("pyarrow", "ChunkedArray", data)
     )
     if is_column or not hasattr(data, "__arrow_c_stream__"):
-        raise TypeError(
-            f"{argument} must be a Polars, pandas or Arrow table, got {type(data).__name__}"
-        )
+        kind = "a Dask one; see lmb_dask()" if hasattr(data, "to_delayed") else type(data).__name__
+        raise TypeError(f"{argument} must be a Polars, pandas or Arrow table, got {kind}")
     first = pl.scan_arrow_c_stream(data)
     scans = itertools.chain([first], map(pl.scan_arrow_c_stream, itertools.repeat(data)))
     return Stream(first, scans, Passes(may_be_empty=not isinstance(data, Iterator)), argument)

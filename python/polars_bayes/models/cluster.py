@@ -6,9 +6,8 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from polars_bayes._base.arguments import IntoKeys, key_names
-from polars_bayes._data.cluster import DaskPartitions, listed_partitions
+from polars_bayes._design.cluster import on_cluster
 from polars_bayes._design.options import Options
-from polars_bayes.formula.syntax import parse
 from polars_bayes.models.linear import lmb
 from polars_bayes.models.multilevel import grouping_keys, lmerb, noise_keys
 from polars_bayes.priors.base import Prior
@@ -60,20 +59,3 @@ def lmb_dask(
         raise ValueError("a formula with group terms is one model of all the rows, and takes no by")
     source = on_cluster(formula, partitions, client, noise_keys(formula, noise), options)
     return lmerb(formula, source, prior, spread=spread, noise=noise, **shared)
-
-
-def on_cluster(
-    formula: str, partitions: Any, client: Any, keys: tuple[str, ...], options: Options
-) -> DaskPartitions:
-    """`partitions` as data for any model. `keys` are the key columns that `formula` lacks."""
-    for name, value in options.given().items():
-        if not isinstance(value, str):
-            raise TypeError(f"{name} must be a column name here, got {type(value).__name__}")
-    parts = listed_partitions(partitions, "partitions")
-    nodes = [node for side in parse(formula) for node in side.walk()]
-    kinds = {node.kind for node in nodes}
-    mentioned = {node.text for node in nodes if node.kind in ("name", "string")}
-    names = None if "dot" in kinds else {*mentioned, *keys, *options.inputs()}
-    return DaskPartitions(
-        client, parts, by=keys, inputs=options.inputs(), names=names, is_plain="call" not in kinds
-    )

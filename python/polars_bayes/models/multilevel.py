@@ -9,6 +9,7 @@ from typing import Any
 from polars_bayes._base.arguments import IntoKeys, key_names, number
 from polars_bayes._base.columns import IntoColumn
 from polars_bayes._data.opening import IntoFrame, as_source
+from polars_bayes._design.cluster import on_cluster
 from polars_bayes._design.options import Options
 from polars_bayes._design.specification import Specification
 from polars_bayes._statistics.passes import summarised
@@ -52,13 +53,15 @@ def lmerb(
         raise ValueError(
             "noise= learns a sigma for each level, but the prior says that sigma is known"
         )
-    scale, source = spread_scale(spread), as_source(data)
+    scale, keys = spread_scale(spread), noise_keys(formula, noise)
+    options = Options(weights, counts, offset, sigma_column(prior))
+    is_dask = hasattr(data, "to_delayed")
+    source = on_cluster(formula, data, None, keys, options) if is_dask else as_source(data)
 
     def check(specification: Specification) -> None:
         require_terms(specification, "lmb")
         native_prior(prior, specification.terms)
 
-    options = Options(weights, counts, offset, sigma_column(prior))
     specification, gathered = summarised(
         MultilevelGatherer(),
         formula,
@@ -67,7 +70,7 @@ def lmerb(
         options,
         levels,
         check=check,
-        noise_keys=noise_keys(formula, noise),
+        noise_keys=keys,
     )
     return MultilevelFit(specification, prior, gathered, scale)
 
