@@ -16,7 +16,7 @@ HEAD = """# Every benchmark
 
 `benches/report.py` writes this page. [Performance](performance.md) has the method, and says why
 we lose where we do. A ratio is the best peer's time over ours, and **bold** marks a missed target,
-or a loss where there is none. The cells of a survey are our time and the ratio."""
+or a loss where there is none. A cell of a survey is our time and the ratio."""
 
 
 def duration(seconds: float) -> str:
