@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import re
 import sys
 from pathlib import Path
 from typing import Any
@@ -17,6 +18,39 @@ HEAD = """# Every benchmark
 `benches/report.py` writes this page. [Performance](performance.md) has the method, and says why
 we lose where we do. A ratio is the best peer's time over ours, and **bold** marks a missed target,
 or a loss where there is none. A cell of a survey is our time and the ratio."""
+
+#: The rows of the table of targets. A case goes in the first whose pattern is in its "table: name:
+#: target", or else in a row of its own.
+ROWS = {
+    "`posterior_by` of 8 columns": "8 columns",
+    "`posterior_by` and `y ~ 1`: dense keys, up to 100,000 groups": "^Grouped.*: 3$",
+    "the same, sorted keys": "^Grouped.*sorted",
+    "the same, other keys in 1M groups": "^Grouped.*1,000,000",
+    "the same, other keys in fewer groups": "^Grouped",
+    "`posterior`, known sigma": "known sigma",
+    "`posterior`, t intervals": "t intervals",
+    "`posterior`, a learned prior": "a learned prior",
+    "`posterior`, Beta intervals": "Beta intervals.*groups: ",
+    "`posterior`, Beta or Gamma groups that all differ": "all differ",
+    "`running_posterior` and `surprise`": "^Running",
+    "`lmb`, by group or on 5M rows": "`lmb`, ",
+    "`lmb` on 272 rows": "Old Faithful",
+    "`coefficients`, 1,000 groups": "`coefficients`.* 1,000 ",
+    "`coefficients`, 100,000 groups": "`coefficients`",
+    "`rlmb`": "`rlmb`",
+    "`glmb`, 1,000 groups": "groups of 2,000 rows",
+    "`glmb`, 100,000 groups": "groups of 20 rows",
+    "`glmb`, one large model": "`glmb`, ",
+    "`glmb` and 10,000 draws": "`glmb` and",
+    "`lmerb`, crossed": "InstEval|flights by",
+    "`lmerb`, a slope in 100,000 groups": "a slope in",
+    "`lmerb`, nested": "nested in",
+    "`glmerb`": "glmerb",
+    "`learn_prior`": "`learn_prior`",
+    "`compare`, against 1,000 draws": "against 1,000",
+    "`compare`, against 20,000 draws": "`compare`",
+    "`rank`": "`rank`",
+}
 
 
 def duration(seconds: float) -> str:
@@ -69,23 +103,13 @@ def survey_table(results: list[dict[str, Any]]) -> list[str]:
 
 
 def by_target(results: list[dict[str, Any]]) -> dict[str, list[dict[str, Any]]]:
-    """The cases that share a table and a target, under the words that their names share."""
-    groups: dict[tuple[str, float], list[dict[str, Any]]] = {}
-    for own in results:
-        if own["target"]:
-            groups.setdefault((own["table"], own["target"]), []).append(own)
-
-    def title(table: str, cases: list[dict[str, Any]]) -> str:
-        names = [own["name"].split(", ") for own in cases]
-        shared = [part for part in names[0] if all(part in name for name in names)]
-        starts = dict.fromkeys(name[0] for name in names)
-        return f"{table}: {', '.join(shared) or '; '.join(starts)}"
-
-    titled: dict[str, list[dict[str, Any]]] = {}
-    for (table, target), cases in groups.items():
-        name = title(table, cases)
-        titled[f"{name}, {target:.3g}x" if name in titled else name] = cases
-    return titled
+    """The cases that have a target, by the row that they belong to."""
+    rows: dict[str, list[dict[str, Any]]] = {title: [] for title in ROWS}
+    for own in filter(lambda own: own["target"], results):
+        label = f"{own['table']}: {own['name']}: {own['target']:g}"
+        titles = (title for title, pattern in ROWS.items() if re.search(pattern, label))
+        rows.setdefault(next(titles, own["name"]), []).append(own)
+    return {title: cases for title, cases in rows.items() if cases}
 
 
 def summary_table(results: list[dict[str, Any]]) -> list[str]:
@@ -93,7 +117,7 @@ def summary_table(results: list[dict[str, Any]]) -> list[str]:
     for title, cases in by_target(results).items():
         ordered = sorted(cases, key=ratio)
         ratios = " to ".join(dict.fromkeys([marked(ordered[0]), marked(ordered[-1])]))
-        peers = ", ".join(dict.fromkeys(own["peer"] for own in cases))
+        peers = "; ".join(dict.fromkeys(own["peer"] for own in cases))
         met = sum(ratio(own) >= own["target"] for own in cases)
         lines.append(
             f"| {title} | {peers} | {ratios} | {cases[0]['target']:.3g} | {met} of {len(cases)} |"
